@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+
+#include "api/home.hpp"
+#include "core/world.hpp"
+#include "drivers/installed.hpp"
+#include "engine/engine.hpp"
+#include "net/reactor.hpp"
+#include "store/presence.hpp"
+
+namespace moorage::api {
+
+/// This process as one that runs work: the engine, joined to the real clock, drivers and home.
+class Node final : public core::World {
+ public:
+  struct Parts {
+    const Home& home;
+    store::Store& store;
+    const store::LocalPresence& presence;
+    net::Reactor& reactor;
+    drivers::process::Spawner& spawner;
+    const Secrets& secrets;
+  };
+
+  Node(const Parts& parts, Config config);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node() override;
+
+  engine::Engine& engine() { return engine_; }
+  [[nodiscard]] const std::string& name() const { return membership_.node; }
+
+  std::string new_key() override;
+  Result<std::string> locate(const std::string& driver, const std::string& connection) override;
+  core::Terms terms(const core::Job& job) override;
+  std::optional<std::string> variable(const std::string& name) override;
+  std::vector<std::string> kill_script() override { return parts_.home.kill_script(); }
+
+ private:
+  Parts parts_;
+  std::string installation_;
+  store::LocalPresence::Membership membership_;
+  flow::Vocabulary vocabulary_ = drivers::vocabulary();
+  drivers::Installed catalog_;
+  engine::Engine engine_;
+};
+
+}  // namespace moorage::api

@@ -1,0 +1,64 @@
+#include "base/json.hpp"
+
+namespace moorage {
+
+Result<json::value> parse_json(std::string_view text) {
+  json::parse_options options;
+  options.max_depth = 128;
+  // File names, arguments and outputs are bytes, and must come back as they went in.
+  options.allow_invalid_utf8 = true;
+  json::error_code error;
+  json::value value = json::parse(text, error, {}, options);
+  if (error) {
+    return fail("not JSON ({})", error.message());
+  }
+  return value;
+}
+
+json::object stored_object(std::string_view text) {
+  auto value = parse_json(text);
+  if (!value || !value->is_object()) {
+    throw Fault("the store is damaged: a record is not the JSON that was written");
+  }
+  return std::move(value->get_object());
+}
+
+const json::value& member(const json::value& object, std::string_view key) {
+  static const json::value nothing;
+  const auto* found = object.is_object() ? object.get_object().if_contains(key) : nullptr;
+  return found != nullptr ? *found : nothing;
+}
+
+std::string text_member(const json::value& object, std::string_view key) {
+  const auto* text = member(object, key).if_string();
+  return text != nullptr ? std::string(*text) : std::string();
+}
+
+const json::array& array_member(const json::value& object, std::string_view key) {
+  static const json::array nothing;
+  const auto* array = member(object, key).if_array();
+  return array != nullptr ? *array : nothing;
+}
+
+std::optional<double> number_member(const json::value& object, std::string_view key) {
+  const auto& value = member(object, key);
+  return value.is_number() ? std::optional(value.to_number<double>()) : std::nullopt;
+}
+
+json::value text_or_null(std::string_view text) {
+  return text.empty() ? json::value() : json::value(text);
+}
+
+json::value time_or_null(const std::optional<Time>& time) {
+  return text_or_null(time ? format_time(*time) : "");
+}
+
+std::string plain_text(const json::value& value) {
+  if (value.is_string()) {
+    return std::string(value.get_string());
+  }
+  // Boost.JSON would print 1.5 as 1.5E0.
+  return value.is_double() ? fmt::format("{}", value.get_double()) : json::serialize(value);
+}
+
+}  // namespace moorage

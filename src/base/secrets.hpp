@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.hpp"
+#include "base/result.hpp"
+
+namespace moorage {
+
+/// What stands for a secret in stored text: its name between two NUL bytes. Outside text may not
+/// hold a NUL, so it cannot forge one.
+std::string secret_reference(std::string_view name);
+/// Spells each reference in a request as the author wrote it, for people to read.
+void spell_references(json::value& request);
+
+/// Whether a variable of our environment is moorage's own, and so kept from tasks.
+bool is_own_credential(std::string_view variable);
+
+/// Replaces secret values with `***` in a stream, wherever its writes happen to be split.
+class Masker {
+ public:
+  explicit Masker(std::vector<std::string> values) : values_(std::move(values)) {}
+
+  /// Returns what is safe to pass on, and holds back an end that could begin a secret.
+  std::string feed(std::string_view bytes);
+  std::string finish();
+
+ private:
+  std::string drain(bool more_may_follow);
+
+  std::vector<std::string> values_;
+  std::string held_;
+  /// How much of `held_` a mask that was already passed on stands for.
+  std::size_t masked_ahead_ = 0;
+};
+
+/// The secrets that this process can read.
+class Secrets {
+ public:
+  explicit Secrets(std::map<std::string, std::string, std::less<>> values = {});
+  static Secrets from_environment();
+
+  [[nodiscard]] bool empty() const { return values_.empty(); }
+  /// Puts the value in place of each reference, in every string of `request`.
+  [[nodiscard]] Result<> reveal(json::value& request) const;
+  [[nodiscard]] Masker masker() const { return Masker(masked_); }
+  [[nodiscard]] std::string mask(std::string_view text) const;
+
+ private:
+  std::map<std::string, std::string, std::less<>> values_;
+  std::vector<std::string> masked_;
+};
+
+}  // namespace moorage

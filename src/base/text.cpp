@@ -1,0 +1,124 @@
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+#include <fmt/core.h>
+#include <boost/locale/encoding_utf.hpp>
+
+namespace moorage {
+namespace {
+
+/// Edits between two words, with a swap of neighbours counted as one.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> two_back(b.size() + 1);
+  std::vector<std::size_t> previous(b.size() + 1);
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    two_back.swap(previous);
+    previous.swap(row);
+    row[0] = i;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      const std::size_t change = a[i - 1] == b[j - 1] ? 0 : 1;
+      row[j] = std::min({previous[j] + 1, row[j - 1] + 1, previous[j - 1] + change});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        row[j] = std::min(row[j], two_back[j - 2] + 1);
+      }
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blank = " \t\r\n";
+  const auto first = text.find_first_not_of(blank);
+  return first == std::string_view::npos
+             ? text.substr(text.size())
+             : text.substr(first, text.find_last_not_of(blank) - first + 1);
+}
+
+Words split(std::string_view text, char separator) {
+  Words words;
+  for (auto end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
+    words.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  words.push_back(text);
+  return words;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  return lower;
+}
+
+std::string upper_case(std::string_view text) {
+  std::string upper(text);
+  std::ranges::transform(upper, upper.begin(), [](unsigned char c) { return std::toupper(c); });
+  return upper;
+}
+
+bool is_inert(char c) {
+  return is_ascii_alnum(c) || std::string_view("_-./:=+@,%").contains(c) ||
+         static_cast<unsigned char>(c) > 127;
+}
+
+bool is_ascii_alnum(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::optional<std::string_view> nearest(std::string_view word,
+                                        std::span<const std::string_view> candidates) {
+  const std::string lower = lower_case(word);
+  std::optional<std::string_view> best;
+  std::size_t to_beat = std::clamp<std::size_t>(word.size() / 3, 1, 3) + 1;
+  for (const auto candidate : candidates) {
+    if (std::max(word.size(), candidate.size()) - std::min(word.size(), candidate.size()) >=
+        to_beat) {
+      continue;
+    }
+    if (const auto distance = edit_distance(lower, lower_case(candidate)); distance < to_beat) {
+      best = candidate;
+      to_beat = distance;
+    }
+  }
+  return best;
+}
+
+std::string suggestion(std::string_view word, std::span<const std::string_view> candidates) {
+  constexpr std::size_t most_listed = 24;
+  if (const auto likely = nearest(word, candidates)) {
+    return fmt::format("; did you mean `{}`?", *likely);
+  }
+  if (candidates.empty() || candidates.size() > most_listed) {
+    return {};
+  }
+  return fmt::format("; choose from {}", join(candidates));
+}
+
+std::string valid_utf8(std::string_view text) {
+  return boost::locale::conv::utf_to_utf<char>(text.begin(), text.end());
+}
+
+std::string one_line(std::string_view text, std::size_t limit) {
+  text = trim(text);
+  std::string line = valid_utf8(text.substr(0, limit));
+  std::ranges::replace_if(line, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
+  return text.size() > limit ? line + "…" : line;
+}
+
+std::string shell_word(std::string_view word) {
+  if (!word.empty() && std::ranges::all_of(word, is_inert)) {
+    return std::string(word);
+  }
+  return fmt::format("'{}'", join(split(word, '\''), R"('\'')"));
+}
+
+}  // namespace moorage

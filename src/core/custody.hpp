@@ -1,0 +1,104 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/protocol.hpp"
+#include "core/records.hpp"
+
+namespace moorage::core {
+
+/// The rules for one job: which calls are owed to its service, and what their answers mean.
+///
+/// A call is `due`, then claimed with `take_due`, then `begin` records it. The record is committed
+/// before the call goes out. All that this class adds to the record is pacing and permission, and
+/// it starts with no permission: so a fresh `Custody` of a stored job is the whole of recovery.
+class Custody {
+ public:
+  /// `job` must outlive it.
+  Custody(Job& job, const Terms& terms, Time now);
+
+  void set_poll_interval(std::optional<Duration> interval) { poll_interval_ = interval; }
+
+  /// When this call is next owed: `never` if it is not, or is under way already.
+  [[nodiscard]] Time due(Verb verb, Time now) const;
+  /// True if the call is due. It is then not due again until `begin` has turned it down or it has
+  /// been answered.
+  bool take_due(Verb verb, Time now);
+  /// Records a call that is about to be made as `principal`. False if it is no longer wanted.
+  bool begin(Verb verb, const std::string& principal, Time now);
+  /// Returns any other jobs that turned out to carry the key. A `poll` may be answered unasked.
+  std::vector<Sighting> answer(Verb verb, Answer answer, Time now);
+
+  void stop(Intent intent, Time now);
+  /// A new attempt wants the job that an earlier one left.
+  void keep();
+  /// A person's verdict.
+  void resolve(JobState state, std::string detail, Time now);
+
+  /// Whether the record has changed since this was last asked.
+  bool take_changed() { return std::exchange(changed_, false); }
+  /// Whether it is `unknown`, and has stayed so for `settle` while we kept asking.
+  [[nodiscard]] bool needs_a_person(Time now) const;
+  /// Whether its service could tell us something new about it.
+  [[nodiscard]] bool can_be_observed() const;
+
+ private:
+  struct Lane {
+    enum class Stage : std::uint8_t { idle, waiting, in_flight };
+    Stage stage = Stage::idle;
+    /// Calls in a row that did not get what they were for.
+    int misses = 0;
+    Time due;
+  };
+
+  [[nodiscard]] bool wants(Verb verb, Time now) const;
+  [[nodiscard]] bool may_send(Time now) const;
+  [[nodiscard]] bool token_holds(Time now) const;
+  [[nodiscard]] bool must_search(Time now) const;
+  [[nodiscard]] bool is_unplaced() const { return job_->is_open() && job_->handle.empty(); }
+  [[nodiscard]] bool is_sending() const;
+  [[nodiscard]] Duration poll_pause(Time now) const;
+
+  bool begin_send(const std::string& principal, Time now);
+  void submit_ended(const Answer& answer, Time now);
+  void search_ended(const Answer& answer, Time now);
+  void search_was_empty(Time now);
+  void poll_ended(const Answer& answer, Time now);
+  void cancel_ended(const Answer& answer, Time now);
+  void note_error(Verb verb, const Answer& answer);
+
+  void observe(Sighting sighting, Time now);
+  void end_doubt(Time now);
+  void lose_track(std::string why, Time now);
+  void refresh_state();
+  void end(JobState state, std::string detail, Time now);
+  void back_off(Verb verb, Time now);
+
+  template <class T, class U>
+  void set(T& field, U&& value) {
+    if (field != value) {
+      field = std::forward<U>(value);
+      changed_ = true;
+    }
+  }
+
+  Job* job_;
+  Terms terms_;
+  std::optional<Duration> poll_interval_;
+  ByVerb<Lane> lanes_;
+  Time unknown_since_;
+  Time stopping_since_;
+  Time search_began_;
+  bool searched_as_sender_ = false;
+  /// The send in flight is the only reason for doubt, so its refusal would end it.
+  bool only_this_send_is_in_doubt_ = false;
+  /// A search under the sender's name found nothing, and nothing was sent since it began.
+  bool key_is_unused_ = false;
+  bool replay_has_failed_ = false;
+  bool replay_is_barred_ = false;
+  bool changed_ = false;
+};
+
+}  // namespace moorage::core

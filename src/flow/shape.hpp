@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "flow/value_type.hpp"
+
+namespace moorage::flow {
+
+/// What a driver's `with` looks like, so that a flow can be checked before anything is sent.
+struct Shape {
+  struct Field;
+
+  /// Nothing for a value of any type. An object with no fields is a map of `element`.
+  std::optional<ValueType> type;
+  /// Set where the text is code: how outside text can reach it safely.
+  std::string_view instead_of_splicing;
+  std::vector<Field> fields;
+  /// The shape of each item or map value, as a vector only because the type is not complete yet.
+  std::vector<Shape> element;
+  /// Of each group of field names, exactly one must be given.
+  std::vector<std::vector<std::string_view>> one_of;
+
+  static Shape any() { return {}; }
+  static Shape of(ValueType type);
+  static Shape text() { return of(ValueType::string); }
+  static Shape code(std::string_view instead_of_splicing);
+  static Shape list(Shape item);
+  static Shape map(Shape value);
+  static Shape object(std::vector<Field> fields,
+                      std::vector<std::vector<std::string_view>> one_of = {});
+};
+
+struct Shape::Field {
+  enum class Use : std::uint8_t { optional, required, set_by_moorage };
+  std::string_view name;
+  Shape shape = Shape::text();
+  Use use = Use::optional;
+};
+
+/// What a flow may name beyond itself.
+struct Vocabulary {
+  /// By the name that `uses` takes.
+  std::map<std::string, Shape, std::less<>> drivers;
+  /// Nothing to accept any name, as for a stored flow whose connection has since been removed.
+  std::optional<std::vector<std::string>> connections;
+};
+
+}  // namespace moorage::flow
