@@ -13,7 +13,7 @@ namespace {
 class Parser {
  public:
   Parser() {
-    app_.require_subcommand(1)->fallthrough();
+    app_.require_subcommand(0, 1)->fallthrough();
     app_.set_version_flag("--version", "moorage " MOORAGE_VERSION);
     app_.add_option("--home", options_.home, "Where the store and logs are kept (or MOORAGE_HOME)");
     app_.footer("Exit codes: 0 succeeded, 1 failed, 2 bad input, 3 killed, 4 a person must act.");
@@ -27,6 +27,10 @@ class Parser {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : std::to_underlying(Exit::bad_input);
+    }
+    if (handler_ == nullptr) {
+      print_to_stderr(app_.help());
+      return std::to_underlying(Exit::bad_input);
     }
     const auto home = api::Home::find(options_.home);
     const Outcome outcome = home ? handler_(*home, options_) : std::unexpected(home.error());

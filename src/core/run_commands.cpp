@@ -102,7 +102,9 @@ std::string Run::kill(const Command& command, TaskIndex task) {
   const std::string reason =
       command.by_signal ? "killed by " + command.reason : attributed("killed", command);
   if (task != no_task) {
-    if (is_final(records_.tasks[task].state)) {
+    // A task that never ran would get its chance when a clear that is waiting takes effect.
+    const bool may_yet_run = records_.tasks[task].is_derived && !cleared_tasks().empty();
+    if (is_final(records_.tasks[task].state) && !may_yet_run) {
       return fmt::format("{} had already ended: {}", command.task,
                          name_of(records_.tasks[task].state));
     }

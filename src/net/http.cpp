@@ -57,7 +57,6 @@ void configure(Transfer& transfer) {
   for (const auto& header : request.headers) {
     transfer.headers.reset(curl_slist_append(transfer.headers.release(), header.c_str()));
   }
-  transfer.headers.reset(curl_slist_append(transfer.headers.release(), "Expect:"));
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
   set(CURLOPT_HTTPHEADER, transfer.headers.get());

@@ -30,8 +30,8 @@ bool is_temporary(std::string_view error) {
 /// From `namespace#Name:uri`, in the body or a header.
 std::string error_name(const net::HttpResponse& response, const json::value& body) {
   const auto header = response.headers.find("x-amzn-errortype");
-  std::string name =
-      header != response.headers.end() ? header->second : text_member(body, "__type");
+  std::string name = header != response.headers.end() ? header->second : "";
+  name = name.empty() ? text_member(body, "__type") : name;
   name = name.substr(0, name.find(':'));
   return name.substr(name.rfind('#') + 1);
 }
