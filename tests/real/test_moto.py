@@ -130,7 +130,14 @@ def moto_port():
         with socket.socket() as client:
             return client.connect_ex(("127.0.0.1", port)) == 0
 
-    command = [sys.executable, Path(__file__).with_name("serve_moto.py"), "-H", "127.0.0.1", "-p", str(port)]
+    command = [
+        sys.executable,
+        Path(__file__).with_name("serve_moto.py"),
+        "-H",
+        "127.0.0.1",
+        "-p",
+        str(port),
+    ]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             eventually(is_listening)
