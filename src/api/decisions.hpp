@@ -24,7 +24,7 @@ core::Command command_for(core::Command::Verb verb, std::string task = {},
                           std::string_view reason = {});
 
 /// Stores a command and sees that it is applied, by the run's owner or else by us. With
-/// `await_owner` unset, a live owner's reply is not waited for.
+/// `await_owner` unset, a live owner gets only a moment to reply.
 Result<Receipt> give(Session& session, const store::RunEntry& run, const core::Command& command,
                      IfOwnerless if_ownerless, bool await_owner = true);
 

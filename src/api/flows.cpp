@@ -11,12 +11,12 @@ namespace moorage::api {
 Result<CheckedFlow> check_flow(const Home& home, const std::string& file) {
   const auto config = home.read_config();
   auto text = read_file(file, flow::largest_file);
-  if (!config || !text) {
-    return std::unexpected(config ? text.error() : config.error());
+  if (!config.errors.empty() || !text) {
+    return std::unexpected(text ? Error{config.errors} : text.error());
   }
   flow::Vocabulary vocabulary = drivers::vocabulary();
   auto& connections = vocabulary.connections.emplace();
-  for (const auto& [name, connection] : config->connections) {
+  for (const auto& [name, connection] : config.connections) {
     connections.push_back(name);
   }
   // The folder's links are followed now, so that a run keeps to the release that it started in.

@@ -15,8 +15,16 @@ using core::RunNumber;
 using core::StopProgress;
 using Kind = Ending::Kind;
 
-/// How long a command whose own runs have ended stays for cancels that it has taken up.
+/// How long a command whose own runs have ended stays for calls and cancels that are under way.
 constexpr Duration linger = 2s;
+
+bool has_cancels_under_way(const core::RunRecords& run) {
+  return std::ranges::any_of(run.jobs,
+                             [&](const core::Job& job) {
+                               return job.is_stopping() && job.state != core::JobState::unknown;
+                             }) &&
+         core::stop_progress(run, "") != StopProgress::overdue;
+}
 
 class Follower {
  public:
@@ -33,13 +41,13 @@ class Follower {
       if (now < next_look && !have_our_runs_just_ended()) {
         continue;
       }
-      const auto kind = look(now);
-      if (!kind) {
-        return std::unexpected(kind.error());
+      if (const auto taken = take_what_we_can(); !taken) {
+        return std::unexpected(taken.error());
       }
-      leave_at = *kind ? std::min(leave_at, now + linger) : never;
-      if (*kind && (*kind != Kind::done || !session_.is_cleaning_up() || now >= leave_at)) {
-        return Ending{.kind = **kind};
+      const auto kind = look(now);
+      leave_at = kind && !must_stay() ? std::min(leave_at, now + linger) : never;
+      if (kind && (kind != Kind::done || now >= leave_at || (leave_at != never && !would_stay()))) {
+        return Ending{.kind = *kind};
       }
       // However large the run, looking takes a small part of the time.
       next_look = pace.next() + (current_time() - now) * 10;
@@ -47,6 +55,21 @@ class Follower {
   }
 
  private:
+  /// A run that was aborted by force reads final, and may yet have hooks running here.
+  [[nodiscard]] bool must_stay() const {
+    return session_.any_run([&](const core::Run& run, bool is_caretaken) {
+      return (!is_caretaken && core::has_open_hook(run.records())) ||
+             (plan_.sees_cancels_through && has_cancels_under_way(run.records()));
+    });
+  }
+
+  [[nodiscard]] bool would_stay() const {
+    return session_.has_calls_in_flight() ||
+           session_.any_run([](const core::Run& run, bool is_caretaken) {
+             return !is_caretaken && has_cancels_under_way(run.records());
+           });
+  }
+
   /// Cheap enough to ask after every step, which spares a short run the wait for the next look.
   bool have_our_runs_just_ended() {
     const bool is_any_open = std::ranges::any_of(plan_.runs, [&](RunNumber number) {
@@ -56,19 +79,31 @@ class Follower {
     return std::exchange(was_any_open_, is_any_open) && !is_any_open;
   }
 
+  Result<> take_what_we_can() {
+    bool took_any = !std::exchange(has_begun_, true);
+    for (const RunNumber number : plan_.runs) {
+      if (session_.driven(number) != nullptr) {
+        continue;
+      }
+      const store::RunEntry entry = session_.entry(number);
+      const auto adopted =
+          !entry.is_settled() && entry.gives_way_to({}) ? session_.adopt(number, false) : false;
+      if (!adopted) {
+        return std::unexpected(adopted.error());
+      }
+      took_any |= *adopted;
+    }
+    // Commands may be waiting, which could change how the runs stand.
+    if (took_any) {
+      session_.pass_time({});
+    }
+    return {};
+  }
+
   /// Nothing while any run is worth waiting for.
-  Result<std::optional<Kind>> look(Time now) {
+  std::optional<Kind> look(Time now) {
     std::optional<Kind> worst = Kind::done;
     for (const RunNumber number : plan_.runs) {
-      if (session_.driven(number) == nullptr) {
-        const store::RunEntry entry = session_.entry(number);
-        if (!entry.is_settled() && !entry.is_driven()) {
-          if (const auto adopted = session_.adopt(number, false); !adopted) {
-            return std::unexpected(adopted.error());
-          }
-          session_.pass_time({});
-        }
-      }
       const core::Run* run = session_.driven(number);
       const auto kind = run != nullptr ? look_at_ours(*run, now) : look_at_theirs(number);
       worst = kind && worst ? std::max(kind, worst) : std::nullopt;
@@ -137,6 +172,7 @@ class Follower {
 
   Session& session_;
   const FollowPlan& plan_;
+  bool has_begun_ = false;
   bool has_killed_ = false;
   bool was_any_open_ = false;
 };

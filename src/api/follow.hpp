@@ -13,6 +13,8 @@ struct FollowPlan {
   /// Set to wait for a stop: of one task's job, or with an empty name of all the run's. If the run
   /// has another owner that is all; if it is ours, it is also seen to its end.
   std::optional<std::string> stopping;
+  /// Stay until every cancel that we take up has worked or is overdue, whoever's it is.
+  bool sees_cancels_through = false;
   /// Whether each signal kills the runs that we own. If not, it only detaches from them.
   bool interrupt_kills = false;
   bool terminate_kills = false;

@@ -48,14 +48,14 @@ Result<Home> Home::find(const std::string& chosen) {
   return Home((std::filesystem::absolute(path) / "").lexically_normal().parent_path());
 }
 
-Result<Config> Home::read_config() const {
+Config Home::read_config() const {
   const std::string file = path_ + "/config.yaml";
   if (::access(file.c_str(), F_OK) != 0) {
-    return Config{};
+    return {};
   }
   const auto text = read_file(file, flow::largest_file);
   if (!text) {
-    return std::unexpected(text.error());
+    return {.errors = text.error().message};
   }
   flow::Diagnostics diagnostics;
   const flow::Document document(*text, diagnostics);
@@ -68,7 +68,7 @@ Result<Config> Home::read_config() const {
     }
   }
   if (diagnostics.has_errors()) {
-    return fail("the config is wrong:\n{}", trim(diagnostics.print(file)));
+    config.errors = fmt::format("the config is wrong:\n{}", trim(diagnostics.print(file)));
   }
   return config;
 }

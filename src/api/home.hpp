@@ -10,6 +10,8 @@ namespace moorage::api {
 
 struct Config {
   drivers::Connections connections;
+  /// Empty if the file is right. Otherwise the rest is only what could be made out.
+  std::string errors;
 };
 
 /// The folder that holds an installation's store, logs, config and hooks.
@@ -23,7 +25,7 @@ class Home {
   [[nodiscard]] std::string store_file() const { return path_ + "/moorage.db"; }
   [[nodiscard]] std::string nodes_folder() const { return path_ + "/nodes"; }
 
-  [[nodiscard]] Result<Config> read_config() const;
+  [[nodiscard]] Config read_config() const;
   /// The argument list that runs the installation's kill script; empty if there is none.
   [[nodiscard]] std::vector<std::string> kill_script() const;
 

@@ -8,11 +8,11 @@
 
 namespace moorage::api {
 
-Node::Node(const Parts& parts, Config config)
+Node::Node(const Parts& parts, drivers::Connections connections)
     : parts_(parts),
       installation_(parts.store.installation()),
       membership_(parts.presence.join()),
-      catalog_(parts.home.path(), std::move(config.connections), parts.spawner, parts.reactor),
+      catalog_(parts.home.path(), std::move(connections), parts.spawner, parts.reactor),
       engine_({membership_.node, parts.store, catalog_, *this, vocabulary_, parts.secrets}) {
   parts_.reactor.watch(membership_.fifo.get(), EPOLLIN, [this](std::uint32_t /*events*/) {
     std::array<char, 256> wake_ups{};

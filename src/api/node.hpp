@@ -23,18 +23,18 @@ class Node final : public core::World {
     const Secrets& secrets;
   };
 
-  Node(const Parts& parts, Config config);
+  Node(const Parts& parts, drivers::Connections connections);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node() override;
 
   engine::Engine& engine() { return engine_; }
-  [[nodiscard]] const std::string& name() const { return membership_.node; }
 
   std::string new_key() override;
   Result<std::string> locate(const std::string& driver, const std::string& connection) override;
   core::Terms terms(const core::Job& job) override;
   std::optional<std::string> variable(const std::string& name) override;
+  bool has_secret(const std::string& name) override { return parts_.secrets.has(name); }
   std::vector<std::string> kill_script() override { return parts_.home.kill_script(); }
 
  private:

@@ -84,10 +84,10 @@ Result<OpenedRun> open_run(Session& session, const RunRequest& request) {
         longest_id);
   }
   const auto given = parse_given(request.params);
-  const auto node = session.node();
-  if (!given || !node) {
-    return std::unexpected(given ? node.error() : given.error());
+  if (!given) {
+    return std::unexpected(given.error());
   }
+  Node& node = session.node();
   const Time now = current_time();
   core::RunRecords draft{.header = {.id = request.id,
                                     .flow = request.flow->name,
@@ -95,7 +95,7 @@ Result<OpenedRun> open_run(Session& session, const RunRequest& request) {
                                     .created = now,
                                     .started = now}};
   const auto params =
-      flow::bind_params(*request.flow, *given, core::TaskScope(draft, *given, nullptr, **node));
+      flow::bind_params(*request.flow, *given, core::TaskScope(draft, *given, nullptr, node));
   if (!params) {
     return std::unexpected(params.error());
   }
@@ -108,7 +108,14 @@ Result<OpenedRun> open_run(Session& session, const RunRequest& request) {
       return OpenedRun{.how = How::blocked_by, .header = run.header};
     }
   }
-  if (const auto number = (*node)->engine().start(draft.header, request.flow, now)) {
+  // Better now than hours in. A repeat may only be following, and need none.
+  for (const std::string& secret : request.flow->secrets) {
+    if (!node.has_secret(secret) && !session.store().find_run(request.id)) {
+      return fail("the flow uses the secret {1}, which is not set: export {0}{1}",
+                  secret_variable_prefix, secret);
+    }
+  }
+  if (const auto number = node.engine().start(draft.header, request.flow, now)) {
     return OpenedRun{.header = session.entry(*number).header};
   }
   const auto earlier = session.find_run(request.id);

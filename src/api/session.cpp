@@ -1,6 +1,7 @@
 #include "api/session.hpp"
 
 #include <csignal>
+#include <filesystem>
 
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
@@ -15,6 +16,15 @@ namespace {
 std::string prepared_store_file(const Home& home) {
   if (const auto made = make_folders(home.path()); !made) {
     throw Fault(made.error().message);
+  }
+  // SQLite would take an emptied file for a new one, and every job in it would be forgotten.
+  std::error_code absent;
+  if (std::filesystem::exists(home.nodes_folder(), absent) &&
+      std::filesystem::file_size(home.store_file(), absent) == 0) {
+    throw Fault(
+        fmt::format("the store {} is damaged: it has been emptied. Restore it from a backup, or "
+                    "remove it to start afresh",
+                    home.store_file()));
   }
   return home.store_file();
 }
@@ -59,17 +69,16 @@ Result<core::Task> Session::find_task(const core::RunHeader& run, const std::str
   return fail("{} has no task `{}`{}", run.id, one_line(name), suggestion(name, known));
 }
 
-Result<Node*> Session::node() {
+Node& Session::node() {
   if (!node_) {
-    auto config = home_.read_config();
-    if (!config) {
-      return std::unexpected(config.error());
-    }
+    Config config = home_.read_config();
+    config_errors_ = std::move(config.errors);
     auto& spawner = spawner_ ? *spawner_ : spawner_.emplace(secrets_);
-    node_ = std::make_unique<Node>(
-        Node::Parts{home_, store_, presence_, reactor_, spawner, secrets_}, std::move(*config));
+    node_ =
+        std::make_unique<Node>(Node::Parts{home_, store_, presence_, reactor_, spawner, secrets_},
+                               std::move(config.connections));
   }
-  return node_.get();
+  return *node_;
 }
 
 const core::Run* Session::driven(core::RunNumber run) const {
@@ -77,17 +86,23 @@ const core::Run* Session::driven(core::RunNumber run) const {
 }
 
 Result<bool> Session::adopt(core::RunNumber run, bool as_caretaker) {
-  const auto self = node();
-  return self ? Result<bool>((*self)->engine().adopt(run, as_caretaker, current_time()))
-              : std::unexpected(self.error());
+  engine::Engine& engine = node().engine();
+  if (!as_caretaker && !config_errors_.empty()) {
+    return fail("{}", config_errors_);
+  }
+  return engine.adopt(run, as_caretaker, current_time());
 }
 
-bool Session::is_cleaning_up() const { return node_ && node_->engine().is_cleaning_up(); }
+bool Session::any_run(const std::function<bool(const core::Run&, bool)>& holds) const {
+  return node_ && node_->engine().any_run(holds);
+}
+
+bool Session::has_calls_in_flight() const { return node_ && node_->engine().has_calls_in_flight(); }
 
 void Session::flush(Duration limit) {
   const Time deadline = current_time() + limit;
   pass_time({});
-  while (node_ && node_->engine().has_calls_in_flight() && current_time() < deadline) {
+  while (has_calls_in_flight() && current_time() < deadline) {
     pass_time(deadline);
   }
 }

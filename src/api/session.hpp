@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,14 +36,15 @@ class Session {
   store::RunEntry entry(core::RunNumber run);
   Result<core::Task> find_task(const core::RunHeader& run, const std::string& name);
 
-  /// Fails if the config is wrong.
-  Result<Node*> node();
+  Node& node();
   /// Null unless this process is carrying the run on.
   [[nodiscard]] const core::Run* driven(core::RunNumber run) const;
-  /// Takes the run if nobody else is carrying it on. Says whether we now have it.
+  /// Takes the run if it gives way to us, and says whether we now have it. With a config that is
+  /// wrong we can only be a caretaker, whose jobs have their targets in the ledger.
   Result<bool> adopt(core::RunNumber run, bool as_caretaker);
-  /// Whether cancels or the hooks of a forced abort are under way here.
-  [[nodiscard]] bool is_cleaning_up() const;
+  /// Whether `holds` is true of any run that we have, given whether only as its caretaker.
+  [[nodiscard]] bool any_run(const std::function<bool(const core::Run&, bool)>& holds) const;
+  [[nodiscard]] bool has_calls_in_flight() const;
   /// Does what is due, then works on until the calls in flight have been answered or `limit` is up.
   void flush(Duration limit);
   /// Stops being a node. Its jobs go on, and any other node can take its runs.
@@ -62,6 +64,7 @@ class Session {
   store::Store store_;
   net::Reactor reactor_;
   std::unique_ptr<Node> node_;
+  std::string config_errors_;
   Fd signal_fd_;
   std::vector<int> signals_;
 };

@@ -10,7 +10,8 @@
 namespace moorage {
 namespace {
 
-constexpr std::string_view variable_prefix = "MOORAGE_SECRET_";
+/// The lines of a longer secret are masked by themselves too, but for the likes of `}`.
+constexpr std::size_t shortest_masked_line = 8;
 
 /// Rewrites each reference, in every string of `value`, with `replacement(name)`.
 template <class Replacement>
@@ -44,7 +45,7 @@ void spell_references(json::value& request) {
 }
 
 bool is_own_credential(std::string_view variable) {
-  return variable.starts_with(variable_prefix) || variable == "MOORAGE_STORE" ||
+  return variable.starts_with(secret_variable_prefix) || variable == "MOORAGE_STORE" ||
          variable == "MOORAGE_TOKEN";
 }
 
@@ -79,7 +80,7 @@ std::string Masker::drain(bool more_may_follow) {
       break;
     }
     if (from >= masked_to) {  // Secrets that overlap share one mask.
-      safe.append(text.substr(masked_to, from - masked_to)).append("***");
+      safe.append(text.substr(masked_to, from - masked_to)).append(mask_);
     }
     masked_to = std::max(masked_to, to);
   }
@@ -98,6 +99,11 @@ Secrets::Secrets(std::map<std::string, std::string, std::less<>> values)
     if (!trim(value).empty()) {
       masked_.emplace_back(trim(value));
     }
+    for (const auto line : trim(value).contains('\n') ? split(value, '\n') : Words{}) {
+      if (trim(line).size() >= shortest_masked_line) {
+        masked_.emplace_back(trim(line));
+      }
+    }
   }
 }
 
@@ -105,12 +111,19 @@ Secrets Secrets::from_environment() {
   std::map<std::string, std::string, std::less<>> values;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     std::string_view variable = *entry;
-    if (variable.starts_with(variable_prefix) && variable.contains('=')) {
-      variable.remove_prefix(variable_prefix.size());
+    if (variable.starts_with(secret_variable_prefix) && variable.contains('=')) {
+      variable.remove_prefix(secret_variable_prefix.size());
       const auto equals = variable.find('=');
       values.emplace(variable.substr(0, equals), variable.substr(equals + 1));
     }
   }
+  return Secrets(std::move(values));
+}
+
+Secrets Secrets::only(const std::vector<std::string>& names) const {
+  auto values = values_;
+  std::erase_if(values,
+                [&](const auto& secret) { return std::ranges::count(names, secret.first) == 0; });
   return Secrets(std::move(values));
 }
 
@@ -119,7 +132,7 @@ Result<> Secrets::reveal(json::value& request) const {
   replace_references(request, [&](std::string_view name) {
     const auto found = values_.find(name);
     if (found == values_.end()) {
-      outcome = fail("the secret {1} is not set: export {0}{1}", variable_prefix, name);
+      outcome = fail("the secret {1} is not set: export {0}{1}", secret_variable_prefix, name);
       return std::string();
     }
     return found->second;
@@ -127,11 +140,11 @@ Result<> Secrets::reveal(json::value& request) const {
   return outcome;
 }
 
-std::string Secrets::mask(std::string_view text) const {
+std::string Secrets::mask(std::string_view text, std::string_view with) const {
   if (masked_.empty()) {
     return std::string(text);
   }
-  Masker whole = masker();
+  Masker whole = masker(with);
   std::string masked = whole.feed(text);
   return masked + whole.finish();
 }

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include <fmt/core.h>
-#include <boost/locale/encoding_utf.hpp>
+#include <boost/locale/utf.hpp>
 
 namespace moorage {
 namespace {
@@ -15,7 +15,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> two_back(b.size() + 1);
   std::vector<std::size_t> previous(b.size() + 1);
   std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::iota(row.begin(), row.end(), 0);  // NOLINT(*-use-ranges): not in GCC 12
   for (std::size_t i = 1; i <= a.size(); ++i) {
     two_back.swap(previous);
     previous.swap(row);
@@ -104,12 +104,29 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
 }
 
 std::string valid_utf8(std::string_view text) {
-  return boost::locale::conv::utf_to_utf<char>(text.begin(), text.end());
+  namespace utf = boost::locale::utf;
+  std::string valid;
+  valid.reserve(text.size());
+  for (const auto* at = text.begin(); at != text.end();) {
+    const auto* next = at;
+    const utf::code_point point = utf::utf_traits<char>::decode(next, text.end());
+    const bool is_valid = point != utf::illegal && point != utf::incomplete;
+    valid += is_valid ? std::string_view(at, next) : "\uFFFD";
+    at = is_valid ? next : at + 1;
+  }
+  return valid;
+}
+
+std::string_view first_bytes(std::string_view text, std::size_t limit) {
+  while (limit > 0 && limit < text.size() && continues_character(text[limit])) {
+    --limit;
+  }
+  return text.substr(0, limit);
 }
 
 std::string one_line(std::string_view text, std::size_t limit) {
   text = trim(text);
-  std::string line = valid_utf8(text.substr(0, limit));
+  std::string line = valid_utf8(first_bytes(text, limit));
   std::ranges::replace_if(line, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
   return text.size() > limit ? line + "…" : line;
 }

@@ -48,7 +48,12 @@ std::optional<std::string_view> nearest(std::string_view word,
 /// The end of a message about an unknown `word`: the likely fix, or else a short list to pick from.
 std::string suggestion(std::string_view word, std::span<const std::string_view> candidates);
 
-/// Drops the bytes that are not UTF-8.
+inline bool continues_character(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80;
+}
+/// The longest start of `text` that has at most `limit` bytes and splits no character.
+std::string_view first_bytes(std::string_view text, std::size_t limit);
+/// Puts U+FFFD for each byte that is not UTF-8.
 std::string valid_utf8(std::string_view text);
 /// Outside text made fit for one line of a terminal: no control characters, at most `limit` bytes.
 std::string one_line(std::string_view text, std::size_t limit = 1000);

@@ -31,6 +31,9 @@ std::vector<std::string> task_row(const core::RunRecords& run, const core::Task&
   std::string note = waiting.empty() ? task.reason : "waiting for " + waiting;
   if (job != nullptr && job->is_open() && is_final(task.state)) {
     note += fmt::format("{}its job is still {}", note.empty() ? "" : "; ", name_of(job->state));
+  } else if (job != nullptr && job->state == core::JobState::succeeded && !job->is_taken &&
+             is_final(task.state)) {
+    note += "; but its job succeeded";
   }
   return {task.name,
           std::string(name_of(task.state)),

@@ -75,7 +75,7 @@ class Parser {
 
   void add_running() {
     CLI::App* start = command("run", cli::run, "Run a flow here, with live progress");
-    start->add_option("FLOW", options_.flows, "The flow file")->required()->expected(1);
+    need(start, "FLOW", options_.flow, "The flow file");
     start->add_option("-p,--param", options_.params, "A parameter, as NAME=VALUE")
         ->allow_extra_args(false);
     take(start, "--id", options_.run, "The run's id, which makes this command safe to repeat");
@@ -135,7 +135,7 @@ class Parser {
     need(output, "TASK", options_.task, "The task or hook");
     output->add_flag("-f,--follow", options_.follow, "Go on until the task has ended");
     output->add_option("--attempt", options_.attempt, "Only this attempt")
-        ->check(CLI::PositiveNumber);
+        ->check(CLI::Range(1, 1000000));
 
     CLI::App* events =
         reader("history", history, "Show what happened in a run, who did it, and why");

@@ -24,6 +24,7 @@ struct Options {
   std::string home;
   bool json = false;
 
+  std::string flow;
   std::vector<std::string> flows;
   std::vector<std::string> params;
   std::string run;

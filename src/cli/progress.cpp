@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "api/views.hpp"
+#include "base/text.hpp"
 #include "cli/format.hpp"
 #include "cli/terminal.hpp"
 
@@ -38,10 +39,12 @@ std::string frame_of(const core::RunRecords& run, std::size_t rows) {
       tasks.push_back(&task);
     }
   }
+  std::size_t hidden = 0;
   if (tasks.size() > rows) {
-    std::ranges::stable_sort(tasks, {},
-                             [](const core::Task* task) { return claim_on_screen(*task); });
-    tasks.resize(rows);
+    hidden = tasks.size() - (rows > 0 ? rows - 1 : 0);
+    std::ranges::sort(
+        tasks, {}, [](const core::Task* task) { return std::pair(claim_on_screen(*task), task); });
+    tasks.resize(tasks.size() - hidden);
     std::ranges::sort(tasks);
   }
   Table table(1);
@@ -51,7 +54,8 @@ std::string frame_of(const core::RunRecords& run, std::size_t rows) {
   const auto state = name_of(run.header.state);
   return fmt::format("{} {} {}: {}\n{}", run.header.id, painted(state, state),
                      elapsed(run.header.started, run.header.ended, now), task_counts(run),
-                     table.text("  "));
+                     table.text("  ")) +
+         (hidden > 0 && rows > 0 ? fmt::format("  and {} more\n", hidden) : "");
 }
 
 class Screen {
@@ -73,13 +77,20 @@ class Screen {
       return;
     }
     std::string frame;
-    const std::size_t rows_each = (terminal_rows() - 1) / runs_.size();
+    const TerminalSize size = terminal_size();
+    const std::size_t rows_each = (size.rows - 1) / runs_.size();
     for (const Shown& run : runs_) {
       frame += rows_each > 0 ? frame_of(store_.load(run.number), rows_each - 1) : "";
     }
-    // With wrapping off, the frame is exactly as tall as its lines, so it can be erased.
-    print(fmt::format("\r{}\x1b[J{}\x1b[?7l{}\x1b[?7h",
-                      drawn_ > 0 ? fmt::format("\x1b[{}A", drawn_) : "", lines, frame));
+    // Lines are overwritten one by one: erasing from the top would fill the scrollback in tmux.
+    std::string text = drawn_ > 0 ? fmt::format("\r\x1b[{}A", drawn_) : "";
+    for (const auto line : split(lines, '\n')) {
+      text += line.empty() ? "" : fmt::format("{}\x1b[K\n", line);
+    }
+    for (const auto line : split(frame, '\n')) {
+      text += line.empty() ? "" : fmt::format("\r\x1b[K{}\n", clipped(line, size.columns));
+    }
+    print(text + "\x1b[J");
     drawn_ = std::ranges::count(frame, '\n');
   }
 

@@ -15,6 +15,8 @@ struct Shown {
   core::RunNumber number{};
   std::string id;
   std::int64_t last_event = 0;
+  /// It ended earlier, and only has obligations left: it is shown, but not followed or judged.
+  bool is_aside = false;
 };
 
 /// Shows runs for as long as it lives: a table that redraws on a terminal, and plain lines in a

@@ -161,6 +161,10 @@ Outcome logs(const api::Home& home, const Options& options) {
   if (!task) {
     return std::unexpected(task.error());
   }
+  if (options.attempt > task->attempt && !options.follow) {
+    return fail("{} has had only {}", task->name,
+                counted(static_cast<std::size_t>(task->attempt), "attempt"));
+  }
   const api::LogRequest request{options.task, options.attempt, options.follow};
   Result<> streamed;
   if (options.json) {

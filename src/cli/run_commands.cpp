@@ -19,6 +19,12 @@ api::FollowPlan as_owner(const Options& options) {
   return {.interrupt_kills = true, .terminate_kills = options.on_term == "kill"};
 }
 
+api::FollowPlan as_resumer(const Options& options) {
+  api::FollowPlan plan = as_owner(options);
+  plan.sees_cancels_through = true;
+  return plan;
+}
+
 /// Reports errors and warnings as `check` does.
 Result<std::shared_ptr<const flow::Flow>> load_flow(const api::Home& home,
                                                     const std::string& file) {
@@ -59,18 +65,20 @@ Outcome resume_all(api::Session& session, const Options& options) {
   std::vector<Shown> runs;
   for (const store::RunEntry& run : session.store().unsettled_runs()) {
     const bool is_held_by_choice = run.header.is_paused && !run.has_commands;
-    if (!run.is_driven() && is_held_by_choice) {
+    if (run.gives_way_to({}) && is_held_by_choice) {
       print(fmt::format("{} is paused; to carry it on: {}\n", run.header.id,
                         command_line(options, {"resume", run.header.id})));
-    } else if (!run.is_driven()) {
+    } else if (run.gives_way_to({})) {
       runs.push_back(from_now(session, run.header));
+      runs.back().is_aside = !run.has_work && !run.has_commands;
     }
   }
   if (runs.empty()) {
     print("there is nothing to resume\n");
     return Exit::success;
   }
-  return watch(session, options, runs, as_owner(options));
+  session.node();
+  return watch(session, options, runs, as_resumer(options));
 }
 
 Outcome run_again(const api::Home& home, const Options& options, Verb verb) {
@@ -116,7 +124,7 @@ Outcome run_again(const api::Home& home, const Options& options, Verb verb) {
 
 Outcome run(const api::Home& home, const Options& options) {
   api::Session session(home, true);
-  const auto flow = load_flow(home, options.flows.front());
+  const auto flow = load_flow(home, options.flow);
   if (!flow) {
     return std::unexpected(flow.error());
   }
@@ -164,7 +172,7 @@ Outcome resume(const api::Home& home, const Options& options) {
     }
     print(receipt->note.empty() ? "" : receipt->note + "\n");
   }
-  return watch(session, options, {shown}, as_owner(options));
+  return watch(session, options, {shown}, as_resumer(options));
 }
 
 Outcome clear(const api::Home& home, const Options& options) {

@@ -28,11 +28,7 @@ Outcome give_and_go(api::Session& session, const Options& options, const store::
   print(receipt->note.empty() ? fmt::format("the {} is stored; {} is {}\n", name_of(command.verb),
                                             now.header.id, name_of(now.header.state))
                               : receipt->note + "\n");
-  if (now.has_work && !now.is_driven()) {
-    print(fmt::format("nothing is carrying it on; to do so: {}\n",
-                      command_line(options, {"resume", now.header.id})));
-  }
-  report_obligations(session, options);
+  report_loose_ends(session, options, {run.header.number});
   return Exit::success;
 }
 

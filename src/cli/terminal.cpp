@@ -13,9 +13,10 @@
 namespace moorage::cli {
 namespace {
 
+/// In columns: fmt pads by display width, so what it leaves unpadded is the width.
 std::size_t width_of(std::string_view text) {
-  return static_cast<std::size_t>(
-      std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0U) != 0x80; }));
+  const std::size_t room = text.size() * 2;
+  return room + text.size() - fmt::formatted_size("{:{}}", text, room);
 }
 
 std::string_view colour_of(std::string_view name) {
@@ -55,9 +56,29 @@ bool is_interactive() {
   return answer;
 }
 
-std::size_t terminal_rows() {
+TerminalSize terminal_size() {
   winsize size{};
-  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 ? size.ws_row : 24;
+  const bool is_known =
+      ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0;
+  return is_known ? TerminalSize{size.ws_row, size.ws_col} : TerminalSize{};
+}
+
+std::string clipped(std::string_view line, std::size_t columns) {
+  std::size_t used = 0;
+  for (std::size_t at = 0, next = 0; at < line.size(); at = next) {
+    if (line[at] == '\x1b') {
+      next = std::min(line.find('m', at), line.size()) + 1;
+      continue;
+    }
+    for (next = at + 1; next < line.size() && continues_character(line[next]);) {
+      ++next;
+    }
+    used += width_of(line.substr(at, next - at));
+    if (used >= columns) {
+      return fmt::format("{}…\x1b[0m", line.substr(0, at));
+    }
+  }
+  return std::string(line);
 }
 
 std::string painted(std::string_view name, std::string_view text) {

@@ -33,7 +33,13 @@ class JsonList {
 
 /// Whether standard output is a terminal that can redraw.
 bool is_interactive();
-std::size_t terminal_rows();
+struct TerminalSize {
+  std::size_t rows = 24;
+  std::size_t columns = 80;
+};
+TerminalSize terminal_size();
+/// Cuts a line, which may hold colours, to a width.
+std::string clipped(std::string_view line, std::size_t columns);
 
 /// Colours `text` by what the state or event `name` means, if the terminal wants colour.
 std::string painted(std::string_view name, std::string_view text);

@@ -71,6 +71,7 @@ std::string holdups_of(const core::RunRecords& run) {
   for (const core::Task& task : run.tasks) {
     const core::Job* job = run.latest_job(task);
     const bool is_stuck = task.state == core::TaskState::killing ||
+                          core::is_missing_secret(task.reason) ||
                           (job != nullptr && job->state == core::JobState::unknown);
     if (is_stuck && table.size() < most_jobs_shown) {
       table.add(task_row(run, task, current_time()));
@@ -79,16 +80,17 @@ std::string holdups_of(const core::RunRecords& run) {
   return table.text("  ");
 }
 
-RunState report_run(api::Session& session, const Options& options, core::RunNumber number) {
+RunState report_run(api::Session& session, core::RunNumber number, const Options& options) {
   const core::RunRecords run = session.store().load(number);
   const core::RunHeader& header = run.header;
   const auto state = name_of(header.state);
   if (!is_final(header.state)) {
-    const bool has_owner = session.entry(number).is_driven();
-    print(fmt::format("{} is {}: {}\n{}", header.id, state, task_counts(run), holdups_of(run)));
-    print(has_owner ? ""
-                    : fmt::format("nothing is carrying it on; to do so: {}\n",
-                                  command_line(options, {"resume", header.id})));
+    const bool only_hooks_remain = header.cause != core::Cause::none &&
+                                   core::stop_progress(run, "") == core::StopProgress::stopped;
+    print(fmt::format(
+        "{} is {}: {}\n{}", header.id, state,
+        only_hooks_remain ? "its jobs have stopped, and its hooks remain" : task_counts(run),
+        holdups_of(run)));
     return header.state;
   }
   std::string text = failures_of(session.home(), options, run);
@@ -112,7 +114,11 @@ Shown from_now(api::Session& session, const core::RunHeader& run) {
 
 Outcome watch(api::Session& session, const Options& options, const std::vector<Shown>& runs,
               api::FollowPlan plan) {
-  std::ranges::transform(runs, std::back_inserter(plan.runs), &Shown::number);
+  for (const Shown& run : runs) {
+    if (!run.is_aside) {
+      plan.runs.push_back(run.number);
+    }
+  }
   Result<api::Ending> ending;
   {
     const Progress progress(session.home(), runs);
@@ -124,10 +130,10 @@ Outcome watch(api::Session& session, const Options& options, const std::vector<S
     return std::unexpected(ending.error());
   }
   Exit worst = Exit::success;
-  for (const Shown& run : runs) {
-    worst = std::max(worst, exit_for(report_run(session, options, run.number)));
+  for (const core::RunNumber run : plan.runs) {
+    worst = std::max(worst, exit_for(report_run(session, run, options)));
   }
-  report_obligations(session, options);
+  report_loose_ends(session, options, plan.runs);
   switch (ending->kind) {
     case Kind::done:
       return plan.stopping ? Exit::success : worst;
@@ -140,10 +146,19 @@ Outcome watch(api::Session& session, const Options& options, const std::vector<S
   }
 }
 
-void report_obligations(api::Session& session, const Options& options) {
+void report_loose_ends(api::Session& session, const Options& options,
+                       const std::vector<core::RunNumber>& ours) {
   std::string text;
   std::size_t count = 0;
   for (const store::RunEntry& run : session.store().unsettled_runs()) {
+    const bool is_ending =
+        run.header.cause != core::Cause::none || run.header.phase != core::Phase::working;
+    if (run.has_work && !run.is_driven() &&
+        (is_ending || std::ranges::count(ours, run.header.number) > 0)) {
+      print(fmt::format("nothing is carrying {} on{}; to do so: {}\n", run.header.id,
+                        is_ending ? ", so its cleanup is unfinished" : "",
+                        command_line(options, {"resume", run.header.id})));
+    }
     if (!run.has_obligations || !run.owner.empty()) {
       continue;
     }

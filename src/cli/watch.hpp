@@ -16,7 +16,9 @@ Shown from_now(api::Session& session, const core::RunHeader& run);
 Outcome watch(api::Session& session, const Options& options, const std::vector<Shown>& runs,
               api::FollowPlan plan);
 
-/// Names the jobs that no process will be looking after when this one has gone.
-void report_obligations(api::Session& session, const Options& options);
+/// Names what no process will be looking after when this one has gone: any run's cleanup and
+/// obligations, and the work of `ours`.
+void report_loose_ends(api::Session& session, const Options& options,
+                       const std::vector<core::RunNumber>& ours);
 
 }  // namespace moorage::cli

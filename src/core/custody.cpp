@@ -17,6 +17,11 @@ constexpr Duration late_arrival_watch = 20min;
 /// How long a stop gives a submit in flight to answer before it goes looking.
 constexpr Duration reply_patience = 200ms;
 constexpr Duration shortest_stopping_poll = 20ms;
+/// How long a timeout waits for a service that is failing to say how the job is.
+constexpr Duration look_patience = 3s;
+/// With backoff, about five minutes.
+constexpr int most_tries_for_outputs = 16;
+constexpr int most_pages = 10000;
 
 bool is_same_id(const Sighting& sighting, const Job& job) {
   return !job.remote_id.empty() && sighting.remote_id == job.remote_id;
@@ -74,7 +79,8 @@ bool Custody::must_search(Time now) const {
     return false;
   }
   // To stop we only ever look: a replay could be what starts the job.
-  return job_->intent != Intent::keep || replay_has_failed_ || (!is_sending() && !may_send(now));
+  return job_->intent != Intent::keep || replay_has_failed_ || look_wanted_ ||
+         (!is_sending() && !may_send(now));
 }
 
 bool Custody::is_sending() const { return lanes_[Verb::submit].stage == Lane::Stage::in_flight; }
@@ -100,13 +106,18 @@ bool Custody::begin(Verb verb, const std::string& principal, Time now) {
     return false;
   }
   if (verb == Verb::find) {
-    search_began_ = now;
-    searched_as_sender_ = principal == job_->principal;
+    if (search_page_.empty()) {
+      search_began_ = now;
+      searched_as_sender_ = true;
+      pages_read_ = 0;
+    }
+    searched_as_sender_ &= principal == job_->principal;
   } else if (verb == Verb::cancel) {
     // Counting it makes it a write, which the store refuses to a node that lost the run.
     set(job_->cancels, job_->cancels + 1);
   }
   lane.stage = Lane::Stage::in_flight;
+  lane.began = now;
   return true;
 }
 
@@ -132,6 +143,9 @@ std::vector<Sighting> Custody::answer(Verb verb, Answer answer, Time now) {
     lanes_[verb].stage = Lane::Stage::idle;
   }
   note_error(verb, answer);
+  if (answer.is_trouble() && may_wait_for_outputs()) {
+    answer.sightings.clear();
+  }
   std::vector<Sighting> strays;
   for (Sighting& sighting : answer.sightings) {
     const bool is_this_job = verb == Verb::poll || verb == Verb::cancel || is_unplaced();
@@ -159,7 +173,41 @@ std::vector<Sighting> Custody::answer(Verb verb, Answer answer, Time now) {
       cancel_ended(answer, now);
       break;
   }
+  note_look(verb, answer, now);
   return strays;
+}
+
+// Outputs are worth waiting for, but not at the price of hiding that the job has ended.
+bool Custody::may_wait_for_outputs() const {
+  return job_->intent != Intent::cancel && !look_wanted_ &&
+         lanes_[Verb::poll].misses < most_tries_for_outputs;
+}
+
+void Custody::note_look(Verb verb, const Answer& answer, Time now) {
+  // Finding a job tells us where it is, not how it went.
+  const bool is_look = verb == Verb::poll || (verb == Verb::find && is_unplaced());
+  if (is_look && !answer.is_trouble()) {
+    looked_ = std::max(looked_, lanes_[verb].began);
+  } else if (is_look && look_wanted_ && now >= *look_wanted_ + look_patience) {
+    looked_ = now;
+  }
+}
+
+bool Custody::has_looked_since(Time time, Time now) {
+  if (looked_ >= time || !can_be_observed()) {
+    look_wanted_.reset();
+    return true;
+  }
+  if (!look_wanted_) {
+    look_wanted_ = now;
+    lanes_[Verb::poll].misses = lanes_[Verb::find].misses = 0;
+  }
+  for (const Verb verb : {Verb::poll, Verb::find}) {
+    if (Lane& lane = lanes_[verb]; lane.began < time) {
+      lane.due = now;
+    }
+  }
+  return false;
 }
 
 void Custody::note_error(Verb verb, const Answer& answer) {
@@ -200,11 +248,35 @@ void Custody::submit_ended(const Answer& answer, Time now) {
   }
 }
 
-void Custody::search_ended(const Answer& answer, Time now) {
+/// True if the search has more to read. A page that is throttled is asked for again.
+bool Custody::turn_page(Answer& answer, Time now) {
+  if (answer.kind == Kind::try_later) {
+    return false;
+  }
+  const std::string page = std::exchange(search_page_, {});
+  if (answer.next_page.empty()) {
+    return false;
+  }
+  if (answer.next_page == page || ++pages_read_ > most_pages) {
+    answer = Answer::in_doubt("the list of jobs does not end");
+    return false;
+  }
+  search_page_ = answer.next_page;
+  lanes_[Verb::find].due = now;
+  return true;
+}
+
+void Custody::search_ended(Answer& answer, Time now) {
+  if (turn_page(answer, now)) {
+    return;
+  }
   back_off(Verb::find, now);
-  if (job_->search_until && search_began_ >= *job_->search_until &&
-      (answer.kind != Kind::try_later || now > *job_->search_until + terms_.retention)) {
-    set(job_->search_until, std::nullopt);
+  if (const auto until = job_->search_until) {
+    const bool was_complete =
+        !answer.is_trouble() && searched_as_sender_ && search_began_ >= *until;
+    if (was_complete || now > *until + terms_.retention) {
+      set(job_->search_until, std::nullopt);
+    }
   }
   if (!is_unplaced() || !job_->doubt_since) {
     return;
@@ -352,8 +424,9 @@ void Custody::end(JobState state, std::string detail, Time now) {
 void Custody::back_off(Verb verb, Time now) {
   constexpr int most_doublings = 10;
   Lane& lane = lanes_[verb];
-  lane.due = now + std::min(first_backoff * (1 << lane.misses), longest_backoff);
-  lane.misses = std::min(lane.misses + 1, most_doublings);
+  lane.due =
+      now + std::min(first_backoff * (1 << std::min(lane.misses, most_doublings)), longest_backoff);
+  ++lane.misses;
 }
 
 // A fraction of the job's age: what polling adds to its time stays in proportion.

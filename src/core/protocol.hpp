@@ -74,7 +74,7 @@ struct Answer {
   enum class Kind : std::uint8_t {
     /// `sightings` has the job; from a `find`, every job that carries the key.
     seen,
-    /// The service has no such job. From a `find`, only after reading every page.
+    /// The service has no such job. From a `find`: none on this page.
     absent,
     /// A cancel was taken in, which does not mean that the job has stopped.
     received,
@@ -90,7 +90,12 @@ struct Answer {
 
   Kind kind = Kind::in_doubt;
   std::string message;
+  /// Along with trouble from a `poll`: the job has ended, but its outputs could not be read yet.
   std::vector<Sighting> sightings;
+  /// From a `find` that has more to read: where the next call should go on.
+  std::string next_page;
+  /// The trouble lies with our credentials, so another node might do better.
+  bool is_denied = false;
 
   static Answer seen(Sighting sighting) {
     Answer answer{.kind = Kind::seen};

@@ -21,7 +21,7 @@ using Outputs = std::map<std::string, std::string, std::less<>>;
 
 enum class RunNumber : std::int64_t {};
 /// Counts a run's jobs from 1.
-enum class JobNumber : std::uint32_t { none = 0 };
+enum class JobNumber : std::uint32_t { none = 0 };  // NOLINT(*-enum-size): a number, not a set
 
 /// As users see it: `j12.3` is the third job of the twelfth run.
 struct JobId {

@@ -19,8 +19,7 @@ Run::Run(RunRecords records, FlowPtr flow, World& world, Time now)
   }
   for (Job& job : records_.jobs) {
     watch(job);
-    JobTally& watched = job_tallies_.back();
-    set_counted(watched.is_unobserved, watched.custody.can_be_observed(), unobserved_jobs_);
+    job_tallies_.back().is_inherited = true;
   }
   bind(std::move(flow));
 }
@@ -54,7 +53,10 @@ void Run::bind(FlowPtr flow) {
         task.is_cleared =
             !task.is_hook() && (header().phase != Phase::working || header().cause != Cause::none);
         task.is_derived = task.is_cleared;
-        task.state = task.is_hook() || task.is_cleared ? TaskState::skipped : TaskState::pending;
+        task.state = task.is_cleared ? TaskState::killed : TaskState::pending;
+        if (task.is_hook()) {
+          task.state = TaskState::skipped;
+        }
       }
       task.needs = definitions[index].needs;
     }
@@ -72,7 +74,7 @@ void Run::recount() {
   touched_tasks_.clear();
   waiting_for_slot_.clear();
   task_alarms_.clear();
-  open_tasks_ = stalled_tasks_ = local_jobs_ = unknown_jobs_ = 0;
+  open_tasks_ = stalled_tasks_ = tasks_lacking_secrets_ = local_jobs_ = unknown_jobs_ = 0;
   for (TaskIndex index = 0; index < records_.tasks.size(); ++index) {
     count_need(index, +1);
     touch(index);
@@ -132,7 +134,7 @@ bool Run::advance_run() {
     begin_closing();
     return true;
   }
-  if (now_ >= run_deadline() && unobserved_jobs_ == 0) {
+  if (has_timed_out()) {
     stop_run(Cause::timeout, "timeout after " + format_duration(flow_->timeout.value_or(0ms)));
     return true;
   }
@@ -146,6 +148,18 @@ bool Run::advance_run() {
 Time Run::run_deadline() const {
   const bool applies = header().phase == Phase::working && header().cause == Cause::none;
   return applies && flow_->timeout ? header().started + *flow_->timeout : never;
+}
+
+bool Run::has_timed_out() {
+  const Time deadline = run_deadline();
+  if (now_ < deadline) {
+    return false;
+  }
+  bool knows_all = true;
+  for (const Job& job : records_.jobs) {
+    knows_all &= job.intent != Intent::keep || has_looked_since(job.number, deadline);
+  }
+  return knows_all;
 }
 
 void Run::stop_run(Cause cause, const std::string& reason) {
@@ -259,19 +273,21 @@ void Run::refresh_run_state() {
 }
 
 Time Run::next_alarm() const {
-  return std::min({unobserved_jobs_ == 0 ? run_deadline() : never,
+  return std::min({run_deadline() > now_ ? run_deadline() : never,
                    task_alarms_.empty() ? never : task_alarms_.begin()->first,
                    job_alarms_.empty() ? never : job_alarms_.begin()->first});
 }
 
 bool Run::needs_a_person(Time now) const {
-  if (unknown_jobs_ == 0 || is_final(header().state) || header().is_paused) {
+  if (unknown_jobs_ + tasks_lacking_secrets_ == 0 || is_final(header().state) ||
+      header().is_paused) {
     return false;
   }
   const auto may_yet_move = [&](const Job& job) {
     const JobTally& watched = tally(job.number);
     const bool is_waited_for = watched.task != no_task && task_tallies_[watched.task].is_open;
-    return job.is_open() && is_waited_for && !watched.custody.needs_a_person(now);
+    return job.is_open() && is_waited_for && !watched.custody.needs_a_person(now) &&
+           !task_tallies_[watched.task].lacks_secret;
   };
   return std::ranges::none_of(records_.jobs, may_yet_move) &&
          std::ranges::count(records_.tasks, TaskState::retrying, &Task::state) == 0;

@@ -51,16 +51,20 @@ class Run {
   /// When `advance` next has something to do.
   [[nodiscard]] Time next_alarm() const;
 
+  [[nodiscard]] const std::string& search_page(JobNumber job) const {
+    return tally(job).custody.search_page();
+  }
   [[nodiscard]] const RunRecords& records() const { return records_; }
   [[nodiscard]] const RunHeader& header() const { return records_.header; }
   [[nodiscard]] const flow::Flow& flow() const { return *flow_; }
 
   /// Whether any node should take it up: it has cancels, searches or left jobs.
   [[nodiscard]] bool has_obligations() const { return obligations_ > 0; }
-  [[nodiscard]] bool has_stopping_jobs() const { return stopping_jobs_ > 0; }
+  /// Whether a service is turning down our credentials for a job in our care.
+  [[nodiscard]] bool is_denied() const { return denied_jobs_ > 0; }
   /// Whether tasks or hooks remain.
   [[nodiscard]] bool has_work() const { return header().phase != Phase::over || open_tasks_ > 0; }
-  /// Whether nothing can go on until someone resolves an `unknown` job.
+  /// Whether nothing can go on until someone resolves an `unknown` job or supplies a secret.
   [[nodiscard]] bool needs_a_person(Time now) const;
 
  private:
@@ -74,6 +78,7 @@ class Run {
     Time alarm = never;
     bool is_open = false;
     bool is_stalled = false;
+    bool lacks_secret = false;
     bool is_touched = false;
     bool is_changed = false;
   };
@@ -85,17 +90,18 @@ class Run {
     /// The record as the run last accounted for it.
     JobState state = JobState::abandoned;
     bool is_obligation = false;
-    bool is_stopping = false;
+
     bool is_touched = false;
     bool is_changed = false;
-    /// Taken up from the store and not yet asked about. It may have ended in time while nobody
-    /// was watching, so timeouts wait for the first answer.
-    bool is_unobserved = false;
+    /// Taken up from the store, and not yet heard of.
+    bool is_inherited = false;
+    bool is_denied = false;
   };
   /// A job as it was before an answer.
   struct Before {
     JobState state;
     bool was_unplaced;
+    bool was_in_doubt;
     std::string last_error;
   };
 
@@ -109,6 +115,7 @@ class Run {
   void reopen();
   [[nodiscard]] RunState outcome() const;
   [[nodiscard]] Time run_deadline() const;
+  bool has_timed_out();
   void refresh_run_state();
   void record(Event::Kind kind, std::string task, std::string_view what, std::string detail);
 
@@ -120,6 +127,7 @@ class Run {
   [[nodiscard]] bool is_held_back(TaskIndex index) const;
   [[nodiscard]] bool has_open_hook(TaskIndex index) const;
   [[nodiscard]] bool has_free_slot() const { return local_jobs_ < flow_->max_active_tasks; }
+  bool has_secrets(TaskIndex index);
   void try_start(TaskIndex index);
   [[nodiscard]] bool can_take_over(TaskIndex index, const Job& job) const;
   void take_over(TaskIndex index, JobNumber number);
@@ -145,19 +153,21 @@ class Run {
   void account_for_job(JobNumber number);
   void announce(const Job& job, const Before& before, Verb verb);
   void advance_job(JobNumber number);
+  [[nodiscard]] bool may_send(JobNumber number) const;
+  bool has_looked_since(JobNumber number, Time time);
   void make_stale(TaskIndex index);
   [[nodiscard]] std::string job_label(const Job& job) const;
 
   // run_commands.cpp: what people ask for.
   Result<std::string> dispatch(const Command& command, TaskIndex task);
   std::string kill(const Command& command, TaskIndex task);
-  void abort(const Command& command);
+  std::string abort(const Command& command);
   Result<> mark(const Command& command, TaskIndex task);
   std::string clear(const std::vector<TaskIndex>& tasks, const std::string& reason);
   bool take_back_clears(TaskIndex task);
   [[nodiscard]] std::vector<TaskIndex> cleared_tasks() const;
   void rederive(const std::vector<TaskIndex>& tasks);
-  Result<> resolve(const Command& command);
+  Result<std::string> resolve(const Command& command);
   Result<> change_version(FlowPtr version);
   [[nodiscard]] std::vector<TaskIndex> tasks_to_clear(const Command& command, TaskIndex task) const;
 
@@ -203,10 +213,11 @@ class Run {
   /// `kill_timeout`.
   std::size_t open_tasks_ = 0;
   std::size_t stalled_tasks_ = 0;
+  std::size_t tasks_lacking_secrets_ = 0;
   std::size_t local_jobs_ = 0;
   std::size_t unknown_jobs_ = 0;
-  std::size_t unobserved_jobs_ = 0;
-  std::size_t stopping_jobs_ = 0;
+  std::size_t denied_jobs_ = 0;
+
   std::size_t obligations_ = 0;
 
   Changes changes_;

@@ -78,14 +78,12 @@ Result<std::string> Run::dispatch(const Command& command, TaskIndex task) {
     case Action::restart:
       return clear(tasks_to_clear(command, task), attributed("cleared", command));
     case Action::abort:
-      abort(command);
-      break;
+      return abort(command);
     case Action::mark:
       outcome = mark(command, task);
       break;
     case Action::resolve:
-      outcome = resolve(command);
-      break;
+      return resolve(command);
     case Action::pause:
     case Action::resume:
       records_.header.is_paused = command.verb == Action::pause;
@@ -105,11 +103,16 @@ std::string Run::kill(const Command& command, TaskIndex task) {
     // A task that never ran would get its chance when a clear that is waiting takes effect.
     const bool may_yet_run = records_.tasks[task].is_derived && !cleared_tasks().empty();
     if (is_final(records_.tasks[task].state) && !may_yet_run) {
-      return fmt::format("{} had already ended: {}", command.task,
-                         name_of(records_.tasks[task].state));
+      const Job* job = records_.latest_job(records_.tasks[task]);
+      return fmt::format("{} had already ended: {}{}", command.task,
+                         name_of(records_.tasks[task].state),
+                         job != nullptr && job->is_open()
+                             ? ". Its job was left running on purpose; abort would cancel it"
+                             : "");
     }
     stop_task(task, Verdict::killed, reason);
-  } else if (header().phase == Phase::over) {
+  } else if (header().phase == Phase::over &&
+             (header().cause != Cause::signal || command.by_signal)) {
     return fmt::format("{} had already ended: {}", header().id, name_of(header().state));
   } else if (header().phase == Phase::closing && header().cause == Cause::none &&
              !took_back_a_clear) {
@@ -132,15 +135,19 @@ bool Run::take_back_clears(TaskIndex task) {
   return any;
 }
 
-void Run::abort(const Command& command) {
+std::string Run::abort(const Command& command) {
   take_back_clears(no_task);
   const bool has_left_jobs = std::ranges::any_of(
       records_.jobs, [](const Job& job) { return job.is_open() && job.intent == Intent::leave; });
+  if (header().state == RunState::succeeded && !has_left_jobs) {
+    return fmt::format("{} had already succeeded, and has nothing to stop", header().id);
+  }
   if (header().phase == Phase::over && has_left_jobs) {
     records_.header.phase = Phase::working;
     changes_.header = true;
   }
   stop_run(command.force ? Cause::forced_abort : Cause::abort, attributed("aborted", command));
+  return {};
 }
 
 Result<> Run::mark(const Command& command, TaskIndex task) {
@@ -237,7 +244,7 @@ void Run::rederive(const std::vector<TaskIndex>& tasks) {
   }
 }
 
-Result<> Run::resolve(const Command& command) {
+Result<std::string> Run::resolve(const Command& command) {
   const std::string id = JobId{header().number, command.job}.text();
   if (command.job == JobNumber::none || std::to_underlying(command.job) > records_.jobs.size()) {
     return fail("there is no job {}", id);
@@ -247,9 +254,14 @@ Result<> Run::resolve(const Command& command) {
     return fail("{} has already ended: {}", id, name_of(job.state));
   }
   changes_.events.back().task = job.task;
+  const bool was_running = job.state == JobState::active && job.last_error.empty();
   tally(command.job).custody.resolve(command.resolution, attributed("resolved", command), now_);
   account_for_job(command.job);
-  return {};
+  return was_running
+             ? fmt::format(
+                   "{} was last seen running. It is no longer watched, and will not be cancelled",
+                   job_label(job))
+             : "";
 }
 
 Result<> Run::change_version(FlowPtr version) {

@@ -26,7 +26,14 @@ void Run::watch(Job& job) {
 
 bool Run::begin(const Want& call, const std::string& principal, Time now) {
   now_ = now;
-  const bool is_wanted = tally(call.job).custody.begin(call.verb, principal, now);
+  JobTally& watched = tally(call.job);
+  const bool is_held_back = call.verb == Verb::submit && !may_send(call.job);
+  const bool is_wanted = !is_held_back && watched.custody.begin(call.verb, principal, now);
+  if (is_held_back) {
+    watched.custody.withdraw(call.verb);
+  } else if (is_wanted && call.verb == Verb::submit && records_.job(call.job).sends == 1) {
+    edit(watched.task).started = now;
+  }
   account_for_job(call.job);
   return is_wanted;
 }
@@ -35,15 +42,14 @@ void Run::answer(const Want& call, Answer answer, Time now) {
   now_ = now;
   JobTally& watched = tally(call.job);
   const Job& job = records_.job(call.job);
-  const Before before{job.state, job.handle.empty(), job.last_error};
+  const Before before{job.state, job.handle.empty(), !watched.custody.is_first_doubt(),
+                      job.last_error};
+  set_counted(watched.is_denied, answer.is_denied || (watched.is_denied && answer.is_trouble()),
+              denied_jobs_);
   auto strays = watched.custody.answer(call.verb, std::move(answer), now);
   announce(job, before, call.verb);
-  // Finding a job tells us where it is, not how it went.
-  const bool is_yet_to_be_polled = before.was_unplaced && job.is_open() && !job.handle.empty();
-  if (watched.is_unobserved && !is_yet_to_be_polled && call.verb != Verb::cancel) {
-    set_counted(watched.is_unobserved, false, unobserved_jobs_);
-    touch(watched.task);
-  }
+  watched.is_inherited = false;
+  touch(watched.task);
   account_for_job(call.job);
   for (Sighting& stray : strays) {
     add_stray(call.job, std::move(stray));
@@ -81,8 +87,9 @@ void Run::announce(const Job& job, const Before& before, Verb verb) {
            detail.empty() ? job_label(job) : fmt::format("{}: {}", job_label(job), detail));
   };
   if (before.was_unplaced && !job.handle.empty() && (verb != Verb::submit || !job.is_local())) {
-    tell(Event::Kind::job, verb == Verb::submit && job.sends == 1 ? "submitted" : "adopted", "");
-  } else if (tally(job.number).is_unobserved && job.is_open() && job.intent == Intent::keep &&
+    tell(Event::Kind::job, verb == Verb::submit && !before.was_in_doubt ? "submitted" : "adopted",
+         "");
+  } else if (tally(job.number).is_inherited && job.is_open() && job.intent == Intent::keep &&
              verb == Verb::poll && job.state == JobState::active && job.last_error.empty()) {
     tell(Event::Kind::job, "reattached", "");
   }
@@ -124,8 +131,8 @@ void Run::account_for_job(JobNumber number) {
     follow(task_tallies_[watched.task].open_jobs, !is_final(before), job.is_open());
   }
   set_counted(watched.is_obligation, job.is_obligation(), obligations_);
-  set_counted(watched.is_stopping, job.is_stopping(), stopping_jobs_);
-  set_counted(watched.is_unobserved, watched.is_unobserved && job.is_open(), unobserved_jobs_);
+  set_counted(watched.is_denied, watched.is_denied && (job.is_open() || job.is_obligation()),
+              denied_jobs_);
 }
 
 void Run::advance_job(JobNumber number) {
@@ -133,7 +140,7 @@ void Run::advance_job(JobNumber number) {
   watched.is_touched = false;
   Time alarm = never;
   for (const Verb verb : all_verbs) {
-    if (verb == Verb::submit && is_caretaker_) {
+    if (verb == Verb::submit && !may_send(number)) {
       continue;
     }
     if (watched.custody.take_due(verb, now_)) {
@@ -142,6 +149,25 @@ void Run::advance_job(JobNumber number) {
     alarm = std::min(alarm, watched.custody.due(verb, now_));
   }
   set_alarm(job_alarms_, number, watched.alarm, alarm);
+}
+
+/// What the run has to say about a send that the job's own rules would allow.
+bool Run::may_send(JobNumber number) const {
+  const Job& job = records_.job(number);
+  const TaskIndex task = tally(number).task;
+  if (is_caretaker_ || task == no_task || task_tallies_[task].lacks_secret ||
+      now_ >= attempt_deadline(task)) {
+    return false;
+  }
+  return job.is_hook || (now_ < run_deadline() && (!header().is_paused || job.doubt_since));
+}
+
+bool Run::has_looked_since(JobNumber number, Time time) {
+  const bool has_looked = tally(number).custody.has_looked_since(time, now_);
+  if (!has_looked) {
+    touch(number);
+  }
+  return has_looked;
 }
 
 void Run::make_stale(TaskIndex index) {

@@ -3,6 +3,7 @@
 
 #include "core/request.hpp"
 #include "core/run.hpp"
+#include "core/waiting.hpp"
 
 namespace moorage::core {
 namespace {
@@ -26,6 +27,7 @@ bool has_failed(TaskState state) {
 }  // namespace
 
 void Run::advance_task(TaskIndex index) {
+  set_counted(task_tallies_[index].lacks_secret, false, tasks_lacking_secrets_);
   advance_cleanup(index);
   const Task& task = records_.tasks[index];
   switch (task.state) {
@@ -64,7 +66,7 @@ void Run::advance_waiting(TaskIndex index) {
     set_state(index, TaskState::retrying);
   } else {
     set_state(index, TaskState::queued);
-    if (!is_held_back(index)) {
+    if (!is_held_back(index) && has_secrets(index)) {
       try_start(index);
     }
   }
@@ -91,6 +93,20 @@ bool Run::has_open_hook(TaskIndex index) const {
   return std::ranges::any_of(flow_->tasks[index].hooks.all(), [&](TaskIndex hook) {
     return hook != no_task && !is_final(records_.tasks[hook].state);
   });
+}
+
+/// A node that lacks a secret leaves the task to one that has it, and does not fail it.
+bool Run::has_secrets(TaskIndex index) {
+  const auto& secrets = flow_->tasks[index].secrets;
+  const auto missing = std::ranges::find_if_not(
+      secrets, [&](const std::string& name) { return world_.has_secret(name); });
+  const std::string reason = missing == secrets.end() ? "" : missing_secret(*missing);
+  if (const Task& task = records_.tasks[index];
+      task.reason != reason && (!reason.empty() || is_missing_secret(task.reason))) {
+    edit(index).reason = reason;
+  }
+  set_counted(task_tallies_[index].lacks_secret, !reason.empty(), tasks_lacking_secrets_);
+  return reason.empty();
 }
 
 void Run::try_start(TaskIndex index) {
@@ -181,7 +197,8 @@ Time Run::attempt_deadline(TaskIndex index) const {
   const Task& task = records_.tasks[index];
   const auto& timeout = flow_->tasks[index].timeout;
   const bool is_attempting = task.state == TaskState::running || task.state == TaskState::unknown;
-  return is_attempting && timeout && task.started && !tally(task.job).is_unobserved
+  // The clock starts with the first send: a wait in our own queue is not the job's doing.
+  return is_attempting && timeout && task.started && records_.job(task.job).sends > 0
              ? *task.started + *timeout
              : never;
 }
@@ -191,6 +208,7 @@ void Run::advance_running(TaskIndex index) {
   if (job.state == JobState::succeeded) {
     take_outputs(index);
     edit(job.number).is_taken = true;
+    edit(index).reason.clear();
     set_state(index, TaskState::succeeded);
   } else if (job.state == JobState::cancelled) {
     take_outputs(index);
@@ -202,12 +220,16 @@ void Run::advance_running(TaskIndex index) {
   } else if (!job.is_open()) {
     take_outputs(index);
     fail_attempt(index, job.detail, true);
-  } else if (now_ >= attempt_deadline(index)) {
+  } else if (const Time deadline = attempt_deadline(index);
+             now_ >= deadline && has_looked_since(job.number, deadline)) {
     stop_job_of(index, Intent::cancel);
     stop_task(index, Verdict::timed_out,
               "timeout after " + format_duration(flow_->tasks[index].timeout.value_or(0ms)));
   } else {
     set_state(index, job.state == JobState::unknown ? TaskState::unknown : TaskState::running);
+    if (job.handle.empty() && !is_caretaker_) {
+      has_secrets(index);
+    }
   }
 }
 
@@ -282,7 +304,8 @@ void Run::advance_cleanup(TaskIndex index) {
   if (!job.is_stopping()) {
     edit(index).stop_deadline.reset();
     edit(index).is_overdue = false;
-  } else if (task.is_overdue || now_ < *task.stop_deadline || tally(task.job).is_unobserved) {
+  } else if (task.is_overdue || now_ < *task.stop_deadline ||
+             !has_looked_since(task.job, *task.stop_deadline)) {
     return;
   } else {
     edit(index).is_overdue = true;

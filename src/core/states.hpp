@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/names.hpp"
+#include "flow/scope.hpp"
 
 namespace moorage::core {
 
@@ -29,11 +30,8 @@ enum class TaskState : std::uint8_t {
   skipped,
   upstream_failed,
 };
-constexpr auto names_of(TaskState /*tag*/) {
-  return std::to_array<std::string_view>({"pending", "queued", "running", "retrying", "killing",
-                                          "unknown", "succeeded", "failed", "killed", "skipped",
-                                          "upstream_failed"});
-}
+constexpr auto names_of(TaskState /*tag*/) { return flow::task_states; }
+static_assert(name_of(TaskState::upstream_failed) == "upstream_failed");
 constexpr bool is_final(TaskState state) { return state >= TaskState::succeeded; }
 
 /// `abandoned` is a job that never started, or that a person gave up on.

@@ -1,11 +1,16 @@
 #include "core/waiting.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 
 namespace moorage::core {
 namespace {
+
+constexpr std::string_view secret_reason = "the secret ";
 
 std::string open_needs(const RunRecords& run, const Task& task) {
   constexpr std::size_t most_named = 3;
@@ -37,6 +42,13 @@ std::string turn_to_start(const RunRecords& run, const Task& task) {
 
 }  // namespace
 
+std::string missing_secret(std::string_view name) {
+  return fmt::format("{0}{1}: export {2}{1}, then resume", secret_reason, name,
+                     secret_variable_prefix);
+}
+
+bool is_missing_secret(std::string_view reason) { return reason.starts_with(secret_reason); }
+
 std::string label(RunNumber run, const Job& job) {
   return fmt::format("{} ({}{}{})", JobId{run, job.number}.text(), job.driver,
                      job.remote_id.empty() ? "" : " ", job.remote_id);
@@ -45,8 +57,8 @@ std::string label(RunNumber run, const Job& job) {
 std::string waiting_for(RunNumber run, const Job& job) {
   std::string what;
   if (job.state == JobState::unknown) {
-    return fmt::format("a person, as {}: moorage resolve {} VERDICT", job.detail,
-                       JobId{run, job.number}.text());
+    return fmt::format("a person, as {}: moorage resolve {} succeeded|failed|cancelled|abandoned",
+                       job.detail, JobId{run, job.number}.text());
   }
   if (job.handle.empty()) {
     const bool is_searching =
@@ -63,6 +75,13 @@ std::string waiting_for(RunNumber run, const Job& job) {
 
 std::string waiting_for(const RunRecords& run, const Task& task, Time now) {
   const Job* job = run.latest_job(task);
+  if (!is_final(task.state) && is_missing_secret(task.reason)) {
+    return task.reason;
+  }
+  if (task.state == TaskState::running && run.header.is_paused && job != nullptr &&
+      job->handle.empty() && !job->doubt_since) {
+    return turn_to_start(run, task);
+  }
   switch (task.state) {
     case TaskState::pending:
       return open_needs(run, task);
@@ -80,9 +99,16 @@ std::string waiting_for(const RunRecords& run, const Task& task, Time now) {
   }
 }
 
+bool has_open_hook(const RunRecords& run) {
+  return std::ranges::any_of(run.tasks, [](const Task& task) {
+    return task.is_hook() && !is_final(task.state) && task.state != TaskState::unknown &&
+           !task.is_overdue && !is_missing_secret(task.reason);
+  });
+}
+
 StopProgress stop_progress(const RunRecords& run, std::string_view task) {
   bool is_any_overdue = false;
-  bool is_any_hook_open = false;
+
   for (const Task& each : run.tasks) {
     if (each.stop_deadline && (task.empty() ? !each.is_hook() : each.name == task)) {
       if (!each.is_overdue) {
@@ -90,12 +116,11 @@ StopProgress stop_progress(const RunRecords& run, std::string_view task) {
       }
       is_any_overdue = true;
     }
-    is_any_hook_open |= each.is_hook() && !is_final(each.state) && !each.is_overdue;
   }
   if (!is_any_overdue) {
     return StopProgress::stopped;
   }
-  return is_any_hook_open ? StopProgress::stopping : StopProgress::overdue;
+  return has_open_hook(run) ? StopProgress::stopping : StopProgress::overdue;
 }
 
 }  // namespace moorage::core

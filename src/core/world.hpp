@@ -21,6 +21,7 @@ class World {
   virtual Terms terms(const Job& job) = 0;
   /// A variable of the environment that tasks inherit.
   virtual std::optional<std::string> variable(const std::string& name) = 0;
+  virtual bool has_secret(const std::string& name) = 0;
   /// The argument list that runs the installation's kill script; empty if there is none.
   virtual std::vector<std::string> kill_script() = 0;
 };

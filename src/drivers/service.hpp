@@ -22,6 +22,8 @@ struct Call {
   std::string request;
   /// Empty until the service is known to have the job.
   std::string handle;
+  /// For a find: the `next_page` of the last answer, or empty to begin.
+  std::string page;
   /// Who last sent it.
   std::string principal;
   /// When the job was first thought of: nothing with its key is older.
@@ -35,6 +37,8 @@ struct Call {
   std::string flow;
   std::string task;
   int attempt = 0;
+  /// The names of the secrets to mask in what the job prints.
+  std::vector<std::string> secrets;
 
   /// To be called once, now or later.
   std::function<void(Answer)> reply;
@@ -59,7 +63,7 @@ class Service {
 
   /// Starts the job under its key. The same call must always make the same request.
   virtual void submit(Call call) = 0;
-  /// Looks for jobs that carry the key, and changes nothing.
+  /// Reads one page in search of jobs that carry the key, and changes nothing.
   virtual void find(Call call) = 0;
   virtual void poll(std::vector<Call> calls) = 0;
   /// Asks the job to stop; harmless to repeat. With no handle, which happens only if the terms say

@@ -33,7 +33,7 @@ bool Engine::adopt(RunNumber run, bool as_caretaker, Time now) {
       found != held_.end() && (as_caretaker || !found->second.is_caretaken)) {
     return true;
   }
-  auto claim = around_.store.claim(run, around_.node, as_caretaker);
+  auto claim = around_.store.claim(run, {around_.node, as_caretaker, !lost_.contains(run)});
   if (!claim) {
     return false;
   }
@@ -66,6 +66,13 @@ void Engine::drop(RunNumber run) {
   }
 }
 
+void Engine::lose(RunNumber run) {
+  if (held_.contains(run)) {
+    lost_.insert(run);
+    drop(run);
+  }
+}
+
 Engine::Held* Engine::holder_of(const Ticket& ticket) {
   const auto found = held_.find(ticket.run);
   return found != held_.end() && found->second.epoch == ticket.epoch ? &found->second : nullptr;
@@ -83,11 +90,14 @@ void Engine::patrol(Time now) {
   next_patrol_ = now + around_.patrol_interval;
   may_have_commands_ = true;
   for (const auto& entry : around_.store.unsettled_runs()) {
-    if (entry.owner.empty() && (entry.has_obligations || entry.has_commands) &&
-        !held_.contains(entry.header.number)) {
-      adopt(entry.header.number, true, now);
-    } else if (entry.owner != around_.node) {
-      drop(entry.header.number);
+    const RunNumber number = entry.header.number;
+    if (entry.owner == around_.node) {
+      continue;
+    }
+    lose(number);
+    if ((entry.has_obligations || entry.has_commands) &&
+        entry.gives_way_to({around_.node, true, !lost_.contains(number)})) {
+      adopt(number, true, now);
     }
   }
 }
@@ -133,7 +143,7 @@ void Engine::take_commands(Time now) {
 void Engine::take_answers(Time now) {
   for (auto& [ticket, verb, answer] : std::exchange(inbox_, {})) {
     if (Held* held = holder_of(ticket)) {
-      mask(answer);
+      mask(*held->run, ticket.job, answer);
       held->run->answer({ticket.job, verb}, std::move(answer), now);
       touched_.insert(ticket.run);
     }
@@ -141,13 +151,31 @@ void Engine::take_answers(Time now) {
 }
 
 /// Services quote requests back in their errors, and queries can select anything.
-void Engine::mask(core::Answer& answer) const {
-  const auto& secrets = around_.secrets;
-  answer.message = one_line(secrets.mask(answer.message));
+void Engine::mask(const core::Run& run, core::JobNumber number, core::Answer& answer) const {
+  const core::Job& job = run.records().job(number);
+  const Secrets secrets = around_.secrets.only(run.flow().secrets);
+  // What we cannot mask, we do not keep. A local job's shim has masked its own.
+  std::string request = job.is_local() ? "" : job.request;
+  const Result<> can_mask = reveal(request);
+  const auto masked = [&](const std::string& text) {
+    return can_mask || text.empty()
+               ? one_line(secrets.mask(text))
+               : "the service's words are withheld, as " + can_mask.error().message;
+  };
+  answer.message = masked(answer.message);
   for (core::Sighting& sighting : answer.sightings) {
-    sighting.detail = one_line(secrets.mask(sighting.detail));
+    sighting.detail = masked(sighting.detail);
+    if (!can_mask && sighting.state == core::JobState::succeeded) {
+      // Leaves the outputs for a while to a node that has the secret.
+      answer.kind = core::Answer::Kind::try_later;
+      answer.message = "its outputs cannot be kept, as " + can_mask.error().message;
+      answer.is_denied = true;
+    }
+    if (!can_mask) {
+      sighting.outputs.clear();
+    }
     for (auto& [name, value] : sighting.outputs) {
-      value = secrets.mask(value);
+      value = job.is_local() ? value : secrets.mask(value, output_mask);
     }
   }
 }
@@ -199,8 +227,10 @@ void Engine::commit() {
         .replies = std::exchange(held.replies, {}),
         .has_work = run.has_work(),
         .has_obligations = run.has_obligations(),
+        .is_denied = run.is_denied(),
         .releases = !run.has_obligations() && (held.is_caretaken || !run.has_work())};
-    if (!write.changes.empty() || !write.replies.empty() || write.releases) {
+    if (std::exchange(held.is_denied, write.is_denied) != write.is_denied ||
+        !write.changes.empty() || !write.replies.empty() || write.releases) {
       writes.push_back(std::move(write));
     }
   }
@@ -210,7 +240,9 @@ void Engine::commit() {
   const std::vector<RunNumber> lost = around_.store.commit(writes);
   for (const auto& write : writes) {
     const RunNumber number = write.records->header.number;
-    if (write.releases || std::ranges::count(lost, number) > 0) {
+    if (std::ranges::count(lost, number) > 0) {
+      lose(number);
+    } else if (write.releases) {
       drop(number);
     }
   }
@@ -271,6 +303,7 @@ drivers::Call Engine::make_call(const Held& held, const Ticket& ticket, const Di
       .key = job.key,
       .request = job.request,
       .handle = job.handle,
+      .page = held.run->search_page(job.number),
       .principal = job.principal,
       .created = job.created,
       .deadline = job.send_deadline,
@@ -280,6 +313,7 @@ drivers::Call Engine::make_call(const Held& held, const Ticket& ticket, const Di
       .flow = run.flow,
       .task = job.task,
       .attempt = job.attempt,
+      .secrets = held.run->flow().secrets,
       .reply =
           [this, ticket, service = dispatch.service, verb = dispatch.verb](core::Answer answer) {
             queue_.finish(*service, verb);
@@ -306,11 +340,9 @@ const core::Run* Engine::driven(RunNumber run) const {
   return found != held_.end() && !found->second.is_caretaken ? found->second.run.get() : nullptr;
 }
 
-bool Engine::is_cleaning_up() const {
-  return std::ranges::any_of(held_, [](const auto& entry) {
-    const core::Run& run = *entry.second.run;
-    return run.has_stopping_jobs() ||
-           (!entry.second.is_caretaken && is_final(run.header().state) && run.has_work());
+bool Engine::any_run(const std::function<bool(const core::Run&, bool)>& holds) const {
+  return std::ranges::any_of(held_, [&](const auto& entry) {
+    return holds(*entry.second.run, entry.second.is_caretaken);
   });
 }
 

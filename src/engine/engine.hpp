@@ -56,14 +56,16 @@ class Engine {
   [[nodiscard]] bool has_calls_in_flight() const {
     return queue_.in_flight() > 0 || !inbox_.empty();
   }
-  /// Whether a job is being stopped, or a hook is running for a run that already reads final.
-  [[nodiscard]] bool is_cleaning_up() const;
+  /// Whether `holds` is true of any run that we have, given whether only as its caretaker.
+  [[nodiscard]] bool any_run(const std::function<bool(const core::Run&, bool)>& holds) const;
 
  private:
   struct Held {
     std::unique_ptr<core::Run> run;
     store::Epoch epoch{};
     bool is_caretaken = false;
+    /// As the store last heard.
+    bool is_denied = false;
     Time alarm = never;
     std::vector<store::CommandReply> replies;
   };
@@ -75,6 +77,7 @@ class Engine {
 
   void hold(store::Claim claim, core::Run::FlowPtr flow, bool as_caretaker, Time now);
   void drop(core::RunNumber run);
+  void lose(core::RunNumber run);
   Held* holder_of(const Ticket& ticket);
   [[nodiscard]] Result<core::Run::FlowPtr> compile(flow::Source source) const;
 
@@ -87,12 +90,14 @@ class Engine {
   void send(const Dispatch& dispatch);
   [[nodiscard]] Result<> reveal(std::string& request) const;
   drivers::Call make_call(const Held& held, const Ticket& ticket, const Dispatch& dispatch);
-  void mask(core::Answer& answer) const;
+  void mask(const core::Run& run, core::JobNumber job, core::Answer& answer) const;
 
   Surroundings around_;
   std::map<core::RunNumber, Held> held_;
   std::set<std::pair<Time, core::RunNumber>> alarms_;
   std::set<core::RunNumber> touched_;
+  /// Runs that were taken from us. We do not take those back for the sake of our credentials.
+  std::set<core::RunNumber> lost_;
   CallQueue queue_;
   std::vector<Delivery> inbox_;
   bool may_have_commands_ = false;

@@ -50,6 +50,17 @@ Parsed combine(Op op, std::vector<FormPtr> operands) {
   if (form.holds_secret) {
     return fail("a secret can only be passed on whole, as ${{{{ secrets.NAME }}}}");
   }
+  if (op == Op::equal || op == Op::not_equal) {
+    for (const auto& [named, other] : {std::pair(form.operands[0], form.operands[1]),
+                                       std::pair(form.operands[1], form.operands[0])}) {
+      const std::string text = plain_text(other->literal);
+      const Words choices(named->keys.begin(), named->keys.end());
+      if (named->op == Op::reference && !choices.empty() && other->literal.is_string() &&
+          std::ranges::count(choices, text) == 0) {
+        return fail("it can never be '{}'{}", text, suggestion(text, choices));
+      }
+    }
+  }
   if (op == Op::index) {
     form.is_free_text = form.operands[0]->is_free_text;
   } else if (op != Op::add && op != Op::logical_and && op != Op::logical_or && op != Op::list) {
@@ -221,6 +232,7 @@ class Parser {
     }
     Form form = compound_form(Op::call, {*argument});
     form.name = name;
+    form.is_from_outside = form.is_from_outside && name != "unsafe";
     form.is_free_text = form.is_free_text && function->returns_free_text_if_given;
     return share(std::move(form));
   }

@@ -28,6 +28,8 @@ struct Form {
     index,
     cast,
     call,
+    /// Text in which no outside value may open a comment.
+    sql,
     /// A list of `cast_to`, from a list or from a single value.
     items,
     logical_not,
@@ -51,6 +53,8 @@ struct Form {
   Op op = Op::literal;
   /// Whether the value may hold text that the flow's author did not write.
   bool is_free_text = false;
+  /// Whether it depends on a value from outside, of any type, that `unsafe` does not vouch for.
+  bool is_from_outside = false;
   bool holds_secret = false;
   /// The work of rendering it, and how deep that goes. Forms share parts, as aliases do.
   std::size_t weight = 1;
@@ -60,7 +64,7 @@ struct Form {
   Reference reference;
   std::string name;
   std::vector<FormPtr> operands;
-  /// For an object, the key of each operand.
+  /// For an object, the key of each operand. For a reference, the values it can have, if few.
   std::vector<std::string> keys;
 };
 

@@ -12,6 +12,17 @@ constexpr std::size_t most_tasks = 200000;
 constexpr std::size_t longest_name = 250;
 constexpr std::array flow_hooks{Role::on_kill, Role::on_failure, Role::on_success, Role::finally};
 
+void collect_secrets(const Form& form, std::vector<std::string>& names) {
+  if (form.op == Form::Op::secret && std::ranges::count(names, form.name) == 0) {
+    names.push_back(form.name);
+  }
+  for (const FormPtr& operand : form.operands) {
+    if (operand->holds_secret) {
+      collect_secrets(*operand, names);
+    }
+  }
+}
+
 /// Reads the top level of a flow file.
 class FlowReader {
  public:
@@ -40,7 +51,7 @@ class FlowReader {
 
     TaskReader bodies(flow_, vocabulary_, reader_, symbols_, root.find("defaults"));
     bodies.read_env(root.find("env"));
-    for (TaskIndex index = 0; index < tasks.size(); ++index) {
+    for (TaskIndex index = 0; index < tasks.size() && !reader_.has_seen_enough(); ++index) {
       bodies.read_task(index, *tasks[index].value);
     }
     for (const Role role : flow_hooks) {
@@ -49,6 +60,12 @@ class FlowReader {
       }
     }
     bodies.add_kill_script();
+    for (Task& task : flow_.tasks) {
+      if (task.request) {
+        collect_secrets(*task.request, task.secrets);
+        collect_secrets(*task.request, flow_.secrets);
+      }
+    }
   }
 
  private:

@@ -61,6 +61,8 @@ struct Task {
   std::string driver;
   std::string connection;
   FormPtr request;
+  /// The secrets that its request names.
+  std::vector<std::string> secrets;
   std::optional<Duration> poll_interval;
 
   int retries = 0;
@@ -98,6 +100,8 @@ struct Flow {
   Hooks hooks;
   std::optional<Duration> timeout;
   std::size_t max_active_tasks = 16;
+  /// Those of all its tasks.
+  std::vector<std::string> secrets;
 };
 
 inline constexpr std::string_view kill_script_variable = "MOORAGE_KILL_SCRIPT";

@@ -32,10 +32,10 @@ Value from_outside(Value value) {
   return value && holds_nul(*value) ? fail("the value holds a NUL character") : std::move(value);
 }
 
-/// Outputs are text, so the text `false` is false too.
+/// Outputs are text, so the texts `false` and `0` are false too.
 bool is_true(const json::value& value) {
   if (const auto* text = value.if_string()) {
-    return !text->empty() && lower_case(*text) != "false";
+    return !text->empty() && *text != "0" && lower_case(*text) != "false";
   }
   if (value.is_number()) {
     return value.to_number<double>() != 0;
@@ -48,14 +48,17 @@ bool is_true(const json::value& value) {
 
 std::unexpected<Error> mismatch(std::string_view verb, const json::value& a, const json::value& b) {
   const auto show = [](const json::value& value) {
-    return value.is_null()     ? "a missing value"
-           : value.is_string() ? fmt::format("the text '{}'", one_line(value.get_string(), 40))
-                               : one_line(plain_text(value), 40);
+    const std::string text = one_line(plain_text(value), 40);
+    return value.is_string() ? fmt::format("the text '{}'", text) : text;
   };
   return fail("cannot {} {} and {}{}", verb, show(a), show(b),
-              a.is_string() != b.is_string() ? "; outputs are text, so use int() or number() on "
+              a.is_string() || b.is_string() ? "; outputs are text, so use int() or number() on "
                                                "them, or compare with text in quotes"
                                              : "");
+}
+
+bool are_both(ValueType type, const json::value& a, const json::value& b) {
+  return a.is_string() && b.is_string() && convert(a, type) && convert(b, type);
 }
 
 Value compare(Op op, const json::value& a, const json::value& b) {
@@ -65,6 +68,10 @@ Value compare(Op op, const json::value& a, const json::value& b) {
     order = a.get_int64() <=> b.get_int64();
   } else if (a.is_number() && b.is_number()) {
     order = a.to_number<double>() <=> b.to_number<double>();
+  } else if (!is_equality && are_both(ValueType::number, a, b)) {
+    return mismatch("order", a, b);  // As text, '10' would come before '9'.
+  } else if (are_both(ValueType::datetime, a, b)) {
+    order = parse_time(trim(a.get_string())) <=> parse_time(trim(b.get_string()));
   } else if (a.is_string() && b.is_string()) {
     order = std::string_view(a.get_string()) <=> std::string_view(b.get_string());
   } else if (!is_equality || (a.kind() != b.kind() && !a.is_null() && !b.is_null())) {
@@ -90,7 +97,12 @@ Value compare(Op op, const json::value& a, const json::value& b) {
 
 Value contains(const json::value& whole, const json::value& part) {
   if (const auto* array = whole.if_array()) {
-    return std::ranges::count(*array, part) > 0;
+    for (const auto& item : *array) {
+      if (Value is_equal = compare(Op::equal, part, item); is_equal != json::value(false)) {
+        return is_equal;
+      }
+    }
+    return false;
   }
   if (whole.is_object() && part.is_string()) {
     return whole.get_object().contains(part.get_string());
@@ -148,10 +160,22 @@ json::value element(const json::value& whole, const json::value& key) {
   return member(whole, plain_text(key));
 }
 
-Value concatenate(const json::array& parts) {
+Value concatenate(const Form& form, const json::array& parts) {
   std::string text;
-  for (const auto& part : parts) {
-    text += plain_text(part);
+  bool ends_from_outside = false;
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    const std::string part = plain_text(parts[index]);
+    const bool is_from_outside = form.operands[index]->is_from_outside;
+    const bool joins_dashes =
+        text.ends_with('-') && part.starts_with('-') && (is_from_outside || ends_from_outside);
+    if (form.op == Op::sql && (joins_dashes || (is_from_outside && part.contains("--")))) {
+      return fail(
+          "`{}` would put `--`, which opens a comment, into the SQL; put spaces around it, or bind "
+          "it as a parameter",
+          one_line(part, 60));
+    }
+    ends_from_outside = is_from_outside;
+    text += part;
     if (text.size() > longest_text) {
       return fail("the text is longer than the limit of {} MiB", longest_text >> 20);
     }
@@ -186,7 +210,8 @@ Value call(std::string_view name, const json::value& argument) {
 Value apply(const Form& form, json::array values) {
   switch (form.op) {
     case Op::text:
-      return concatenate(values);
+    case Op::sql:
+      return concatenate(form, values);
     case Op::list:
       return json::value(std::move(values));
     case Op::object: {
@@ -217,6 +242,11 @@ Value apply(const Form& form, json::array values) {
     case Op::in:
       return contains(values[1], values[0]);
     case Op::add:
+      if (form.operands[0]->is_free_text && form.operands[1]->is_free_text &&
+          are_both(ValueType::number, values[0], values[1])) {
+        return mismatch("add", values[0], values[1]);  // As text, '10' + '9' would be '109'.
+      }
+      [[fallthrough]];
     case Op::subtract:
     case Op::multiply:
     case Op::divide:
@@ -225,6 +255,20 @@ Value apply(const Form& form, json::array values) {
     default:
       return compare(form.op, values[0], values[1]);
   }
+}
+
+/// A missing output is a mistake unless the author gave a default for it, with `||`.
+Value look_up(const Reference& reference, const Scope& scope, bool has_default) {
+  json::value value = scope.look_up(reference);
+  if (reference.kind == Reference::Kind::task_outputs) {
+    if (value.is_null() && !has_default) {
+      return fail("the task has no output `{}`", reference.name);
+    }
+    if (plain_text(value).contains(output_mask)) {
+      return fail("the output held a secret's value, so it was masked and cannot be passed on");
+    }
+  }
+  return from_outside(std::move(value));
 }
 
 Value require(const Form& form, const Scope& scope) {
@@ -277,6 +321,7 @@ Form compound_form(Op op, std::vector<FormPtr> operands) {
   form.op = op;
   for (const auto& operand : operands) {
     form.is_free_text |= operand->is_free_text;
+    form.is_from_outside |= operand->is_from_outside;
     form.holds_secret |= operand->holds_secret;
     form.weight += operand->weight;
     form.depth = std::max(form.depth, operand->depth + 1);
@@ -303,21 +348,21 @@ FormPtr object_form(std::vector<std::pair<std::string, FormPtr>> members) {
   return share(std::move(form));
 }
 
-Result<json::value> render(const Form& form, const Scope& scope) {
+Result<json::value> render(const Form& form, const Scope& scope, bool has_default) {
   switch (form.op) {
     case Op::literal:
       return form.literal;
     case Op::reference:
-      return from_outside(scope.look_up(form.reference));
+      return look_up(form.reference, scope, has_default);
     case Op::secret:
       return json::value(secret_reference(form.name));
     case Op::required:
       return require(form, scope);
     case Op::logical_and:
     case Op::logical_or: {
-      Value left = render(*form.operands[0], scope);
+      Value left = render(*form.operands[0], scope, form.op == Op::logical_or);
       const bool decides = !left || is_true(*left) == (form.op == Op::logical_or);
-      return decides ? std::move(left) : render(*form.operands[1], scope);
+      return decides ? std::move(left) : render(*form.operands[1], scope, has_default);
     }
     default:
       break;
@@ -325,7 +370,8 @@ Result<json::value> render(const Form& form, const Scope& scope) {
   json::array values;
   values.reserve(form.operands.size());
   for (const auto& operand : form.operands) {
-    Value value = render(*operand, scope);
+    Value value =
+        render(*operand, scope, has_default && (form.op == Op::call || form.op == Op::index));
     if (!value) {
       return value;
     }

@@ -87,7 +87,9 @@ FormPtr FormReader::condition(const Node& node) {
   }
   auto form = parse_expression(text, symbols_);
   if (form && !trim(text).empty()) {
-    form = fail("unexpected `{}`; write the whole condition as one expression", one_line(text, 20));
+    form =
+        fail("unexpected `{}`; compare with `==`, and write the whole condition as one expression",
+             one_line(text, 20));
   }
   if (form && (*form)->holds_secret) {
     form = fail("a condition cannot read a secret");
@@ -141,7 +143,11 @@ FormPtr FormReader::interpolate(const Node& scalar, const Shape& shape) {
   }
   // A lone expression keeps its type; with text around it, it is text.
   const bool is_lone = parts.size() == 1 && shape.type != ValueType::string;
-  FormPtr form = is_lone ? parts.front() : share(compound_form(Op::text, std::move(parts)));
+  FormPtr form =
+      is_lone
+          ? parts.front()
+          : share(compound_form(shape.is_sql || element_shape(shape).is_sql ? Op::sql : Op::text,
+                                std::move(parts)));
   if (!shape.type || shape.type == ValueType::string) {
     return form;
   }

@@ -24,7 +24,15 @@ class Ancestry {
   bool is_upstream(TaskIndex ancestor, TaskIndex task);
 
  private:
+  /// When a depth-first walk down the graph entered and left a task.
+  struct Visit {
+    std::uint32_t entered = 0;
+    std::uint32_t left = 0;
+  };
+  void walk();
+
   const std::vector<Task>& tasks_;
+  std::vector<Visit> visits_;
   std::unordered_map<TaskIndex, std::unordered_set<TaskIndex>> known_descendants_;
 };
 

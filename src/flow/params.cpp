@@ -30,7 +30,7 @@ Result<json::value> value_for(const Param& param, const json::value* given, cons
     return accept_value(param, *given);
   }
   if (!param.default_value) {
-    return fail("it has no default; give it as -p {}=VALUE", param.name);
+    return fail("it has no default, so a run must be started with -p {}=VALUE", param.name);
   }
   const auto value = render(*param.default_value, scope);
   return value ? accept_value(param, *value) : value;

@@ -59,8 +59,7 @@ void Reader::expression_error(const Node& scalar, std::size_t earlier, const std
     const std::string_view text = lines_[line - 1];
     int column = 0;
     for (std::size_t byte = 0; byte < text.size(); ++byte) {
-      const bool starts_character = (static_cast<unsigned char>(text[byte]) & 0xC0U) != 0x80;
-      column += starts_character ? 1 : 0;
+      column += continues_character(text[byte]) ? 0 : 1;
       const Position here{static_cast<int>(line), column};
       if (here >= scalar.at && text.substr(byte).starts_with("${{") && earlier-- == 0) {
         diagnostics_.error(here, message);

@@ -25,6 +25,7 @@ class Reader {
   void warning(const Node& node, const std::string& message) {
     diagnostics_.warning(node.at, message);
   }
+  [[nodiscard]] bool has_seen_enough() const { return diagnostics_.is_full(); }
   /// Reports at the `${{` that has `earlier` others before it in the scalar.
   void expression_error(const Node& scalar, std::size_t earlier, const std::string& message);
   /// Reports "unknown `what` `word`", with the likely fix.

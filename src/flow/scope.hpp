@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "base/json_fwd.hpp"
 
@@ -10,6 +12,11 @@ namespace moorage::flow {
 /// A task's place in its flow.
 using TaskIndex = std::uint32_t;
 inline constexpr TaskIndex no_task = ~TaskIndex{0};
+
+/// The names of `core::TaskState`, here so that a comparison with one can be checked.
+inline constexpr auto task_states = std::to_array<std::string_view>(
+    {"pending", "queued", "running", "retrying", "killing", "unknown", "succeeded", "failed",
+     "killed", "skipped", "upstream_failed"});
 
 /// A name in an expression that has a value only once there is a run.
 struct Reference {

@@ -2,6 +2,10 @@
 
 namespace moorage::flow {
 
+Shape Shape::any() { return {}; }
+
+Shape Shape::text() { return of(ValueType::string); }
+
 Shape Shape::of(ValueType type) {
   Shape shape;
   shape.type = type;
@@ -11,6 +15,12 @@ Shape Shape::of(ValueType type) {
 Shape Shape::code(std::string_view instead_of_splicing) {
   Shape shape = text();
   shape.instead_of_splicing = instead_of_splicing;
+  return shape;
+}
+
+Shape Shape::sql(std::string_view instead_of_splicing) {
+  Shape shape = code(instead_of_splicing);
+  shape.is_sql = true;
   return shape;
 }
 

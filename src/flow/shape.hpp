@@ -19,16 +19,18 @@ struct Shape {
   std::optional<ValueType> type;
   /// Set where the text is code: how outside text can reach it safely.
   std::string_view instead_of_splicing;
+  bool is_sql = false;
   std::vector<Field> fields;
   /// The shape of each item or map value, as a vector only because the type is not complete yet.
   std::vector<Shape> element;
   /// Of each group of field names, exactly one must be given.
   std::vector<std::vector<std::string_view>> one_of;
 
-  static Shape any() { return {}; }
+  static Shape any();
   static Shape of(ValueType type);
-  static Shape text() { return of(ValueType::string); }
+  static Shape text();
   static Shape code(std::string_view instead_of_splicing);
+  static Shape sql(std::string_view instead_of_splicing);
   static Shape list(Shape item);
   static Shape map(Shape value);
   static Shape object(std::vector<Field> fields,

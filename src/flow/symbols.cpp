@@ -1,12 +1,17 @@
 #include "flow/symbols.hpp"
 
+#include "base/secrets.hpp"
+
 namespace moorage::flow {
 namespace {
 
 using Kind = Reference::Kind;
 
-FormPtr reference_form(Reference reference, bool is_free_text) {
+FormPtr reference_form(Reference reference, bool is_free_text,
+                       std::vector<std::string> choices = {}) {
   Form form;
+  form.is_from_outside = true;
+  form.keys = std::move(choices);
   form.op = Form::Op::reference;
   form.reference = std::move(reference);
   form.is_free_text = is_free_text;
@@ -64,7 +69,7 @@ Result<FormPtr> FlowSymbols::resolve(std::vector<std::string>& path) {
     return var(name);
   }
   if (root == "env") {
-    return within_limits(variable(name), name);
+    return variable(name);
   }
   if (root == "secrets") {
     return secret_form(name);
@@ -86,7 +91,8 @@ Result<FormPtr> FlowSymbols::param(const std::string& name) const {
                            [](const Param& param) { return std::string_view(param.name); });
     return unknown("parameter", name, known);
   }
-  return reference_form({.kind = Kind::param, .name = name}, can_carry_code(found->type));
+  return reference_form({.kind = Kind::param, .name = name}, can_carry_code(found->type),
+                        found->choices);
 }
 
 Result<FormPtr> FlowSymbols::var(const std::string& name) const {
@@ -95,15 +101,24 @@ Result<FormPtr> FlowSymbols::var(const std::string& name) const {
                              : unknown("var", name, keys_of(vars));
 }
 
-FormPtr FlowSymbols::variable(const std::string& name) const {
+Result<FormPtr> FlowSymbols::variable(const std::string& name) const {
   const auto own = std::ranges::find(env.rbegin(), env.rend(), name, &Bindings::value_type::first);
-  return own != env.rend() ? own->second : reference_form({.kind = Kind::env, .name = name}, true);
+  if (own != env.rend()) {
+    return within_limits(own->second, name);
+  }
+  if (name == "AWS_SECRET_ACCESS_KEY" || name == "AWS_SESSION_TOKEN" || is_own_credential(name)) {
+    return fail("the value of `env.{}` would be stored with the job; use `secrets` for it", name);
+  }
+  return reference_form({.kind = Kind::env, .name = name}, true);
 }
 
 Result<FormPtr> FlowSymbols::task_field(const std::string& name, std::vector<std::string>& rest) {
   const auto found = tasks.find(name);
   if (found == tasks.end()) {
-    return unknown("task", name, keys_of(tasks));
+    if (task_names_.empty()) {
+      task_names_ = keys_of(tasks);
+    }
+    return unknown("task", name, task_names_);
   }
   if (!may_read(found->second)) {
     return reader == no_task
@@ -112,13 +127,15 @@ Result<FormPtr> FlowSymbols::task_field(const std::string& name, std::vector<std
   }
   const std::string field = pop_front(rest);
   if (field == "state") {
-    return reference_form({.kind = Kind::task_state, .task = found->second}, false);
+    return reference_form({.kind = Kind::task_state, .task = found->second}, false,
+                          {task_states.begin(), task_states.end()});
   }
   if (field == "outputs") {
     return reference_form(
         {.kind = Kind::task_outputs, .name = pop_front(rest), .task = found->second}, true);
   }
-  return unknown("task field", field, {"outputs", "state"});
+  return field.empty() ? fail("a task is read as tasks.{0}.outputs.NAME or tasks.{0}.state", name)
+                       : unknown("task field", field, {"outputs", "state"});
 }
 
 bool FlowSymbols::may_read(TaskIndex task) {

@@ -34,12 +34,14 @@ class FlowSymbols final : public Symbols {
  private:
   Result<FormPtr> param(const std::string& name) const;
   Result<FormPtr> var(const std::string& name) const;
-  [[nodiscard]] FormPtr variable(const std::string& name) const;
+  [[nodiscard]] Result<FormPtr> variable(const std::string& name) const;
   Result<FormPtr> task_field(const std::string& name, std::vector<std::string>& rest);
   bool may_read(TaskIndex task);
 
   const Flow& flow_;
   Ancestry ancestry_;
+  /// For suggestions, once one is needed.
+  Words task_names_;
 };
 
 /// The keys of a map, sorted, for a suggestion.

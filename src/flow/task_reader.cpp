@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "flow/interpreters.hpp"
+
 namespace moorage::flow {
 namespace {
 
@@ -39,39 +41,23 @@ const Shape& script_shape() {
   return shape;
 }
 
-const Shape& text_shape() {
-  static const Shape shape = Shape::text();
+const Shape& argument_code_shape() {
+  static const Shape shape = Shape::code(
+      R"(this argument says what to run, so add `env: {{{variable}: "{expression}"}}` and read that)");
   return shape;
 }
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-bool is_posix_shell(std::string_view program) {
-  return std::ranges::count(Words{"sh", "bash", "dash", "zsh", "ksh"}, base_name(program)) > 0;
+/// The value of a form that depends on nothing outside the flow.
+std::string fixed_text(const Form& form) {
+  struct Nothing final : Scope {
+    [[nodiscard]] json::value look_up(const Reference& /*reference*/) const override { return {}; }
+  };
+  return plain_text(render(form, Nothing()).value_or(json::value()));
 }
 
-/// The option that gives `program` a script to run.
-std::string_view script_option(std::string_view program) {
-  return std::ranges::count(Words{"node", "perl", "ruby", "Rscript"}, base_name(program)) > 0
-             ? "-e"
-             : "-c";
-}
-
-/// Whether the argument after `earlier` is a script, as in `[bash, -ec, …]` or `[psql, -c, …]`.
-bool expects_script(std::span<const Node* const> earlier) {
-  if (earlier.size() < 2) {
-    return false;
-  }
-  const std::string& option = earlier.back()->text;
-  return std::ranges::any_of(earlier.first(earlier.size() - 1), [&](const Node* word) {
-    const auto program = base_name(word->text);
-    if (is_posix_shell(program)) {
-      return option.starts_with('-') && !option.starts_with("--") && option.contains('c');
-    }
-    const bool takes_code = program.starts_with("python") || program == "psql" ||
-                            program == "pwsh" || script_option(program) == "-e";
-    return takes_code && (option == script_option(program) || option == "-Command");
-  });
+const Shape& text_shape() {
+  static const Shape shape = Shape::text();
+  return shape;
 }
 
 const Node* find_in(const Node* map, std::string_view key) {
@@ -246,9 +232,13 @@ void TaskReader::read_remote(Task& task, const Node& uses, const Layers& layers)
 FormPtr TaskReader::read_arguments(const Node& run, const Node* shell) {
   std::vector<FormPtr> arguments;
   if (run.kind == Node::Kind::list) {
-    for (std::size_t index = 0; index < run.items.size(); ++index) {
-      const bool is_code = index == 0 || expects_script(std::span(run.items).first(index));
-      arguments.push_back(forms_.read(*run.items[index], is_code ? script_shape() : text_shape()));
+    CodeInArguments code;
+    for (const Node* item : run.items) {
+      FormPtr form = forms_.read(*item, text_shape());
+      if (code.take(form->is_from_outside || form->holds_secret ? item->text : fixed_text(*form))) {
+        form = forms_.read(*item, argument_code_shape());
+      }
+      arguments.push_back(std::move(form));
     }
     if (arguments.empty()) {
       reader_.error(run, "the argument list is empty; start it with the program to run");
@@ -262,15 +252,11 @@ FormPtr TaskReader::read_arguments(const Node& run, const Node* shell) {
   const std::string command = reader_.text(shell).value_or("/bin/sh");
   Words words = split(command, ' ');
   std::erase(words, "");
-  if (words.empty()) {
-    reader_.error(*shell, "`shell` names no program");
+  if (words.empty() || command.contains('{')) {
+    reader_.error(*shell, "`shell` is a program and its options, with no `${{ }}` or `{0}`");
     words = {"/bin/sh"};
   }
-  if (is_posix_shell(words.front())) {
-    words =
-        words + (base_name(words.front()) == "bash" ? Words{"-e", "-o", "pipefail"} : Words{"-e"});
-  }
-  words.push_back(script_option(words.front()));
+  words = words + script_options(words.front());
   std::ranges::transform(words, std::back_inserter(arguments), text_form);
   arguments.push_back(forms_.read(run, script_shape()));
   return share(compound_form(Op::list, std::move(arguments)));

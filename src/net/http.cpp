@@ -96,6 +96,7 @@ void complete(Transfer& transfer, CURLcode result) {
     response.error = transfer.tries > 0 ? "the connection closed with no reply"
                                         : "its deadline passed before it was sent";
   } else if (result == CURLE_WRITE_ERROR) {
+    response.was_too_large = true;
     response.error =
         fmt::format("the reply is larger than {} MiB", HttpClient::largest_response >> 20);
   } else {

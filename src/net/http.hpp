@@ -38,6 +38,7 @@ struct HttpResponse {
   std::string error;
   /// False only if it is certain that the server got no request.
   bool may_have_arrived = true;
+  bool was_too_large = false;
 };
 
 /// Percent-encodes all but RFC 3986's unreserved characters.

@@ -27,6 +27,7 @@ CREATE TABLE runs (
   version INTEGER NOT NULL REFERENCES flows,
   -- The node that last took the run, which may have died since. Each taking raises the epoch.
   owner TEXT, is_caretaken INTEGER NOT NULL DEFAULT 0, epoch INTEGER NOT NULL DEFAULT 1,
+  is_denied INTEGER NOT NULL DEFAULT 0,
   -- What is left to do, so that nobody has to read a run to find out.
   has_work INTEGER NOT NULL DEFAULT 1, has_obligations INTEGER NOT NULL DEFAULT 0
 ) STRICT;

@@ -63,19 +63,19 @@ std::int64_t Store::save_flow(const flow::Source& source) {
              : version_from("INSERT INTO flows (path, text) VALUES (?, ?) RETURNING version");
 }
 
-std::optional<Claim> Store::claim(RunNumber run, const std::string& node, bool as_caretaker) {
+std::optional<Claim> Store::claim(RunNumber run, const Claimant& claimant) {
   Transaction transaction(database_, Mode::write);
   const auto entry = find_run(run);
-  if (!entry ||
-      (!entry->owner.empty() && entry->owner != node && (as_caretaker || !entry->is_caretaken))) {
+  if (!entry || !entry->gives_way_to(claimant)) {
     return std::nullopt;
   }
   Claim claim{.records = read_run(run), .source = source_of(run)};
   {
     Query take = database_.query(
-        "UPDATE runs SET owner = ?, is_caretaken = ?, epoch = epoch + 1 WHERE number = ? RETURNING "
+        "UPDATE runs SET owner = ?, is_caretaken = ?, is_denied = 0, epoch = epoch + 1 WHERE "
+        "number = ? RETURNING "
         "epoch");
-    take.with(node, as_caretaker, run).next();
+    take.with(claimant.node, claimant.as_caretaker, run).next();
     claim.epoch = take.get<Epoch>();
   }
   transaction.commit();
@@ -108,8 +108,10 @@ bool Store::write(const RunWrite& write) {
   bool flags_differ = false;
   {
     Query fence = database_.query(
-        "SELECT (has_work, has_obligations) <> (?, ?) FROM runs WHERE number = ? AND epoch = ?");
-    if (!fence.with(write.has_work, write.has_obligations, run, write.epoch).next()) {
+        "SELECT (has_work, has_obligations, is_denied) <> (?, ?, ?) FROM runs WHERE number = ? AND "
+        "epoch = ?");
+    if (!fence.with(write.has_work, write.has_obligations, write.is_denied, run, write.epoch)
+             .next()) {
       return false;
     }
     flags_differ = fence.get<bool>();
@@ -146,13 +148,14 @@ bool Store::write(const RunWrite& write) {
 
 void Store::write_header(const RunWrite& write) {
   static const auto update = sql_for<core::RunHeader>(
-      "UPDATE runs SET ({columns}) = ({values}), has_work = ?, has_obligations = ?, "
+      "UPDATE runs SET ({columns}) = ({values}), has_work = ?, has_obligations = ?, is_denied = ?, "
       "owner = CASE WHEN ? THEN NULL ELSE owner END, version = coalesce(?, version) WHERE number = "
       "?");
   const core::RunHeader& header = write.records->header;
   const auto version = write.changes.flow ? std::optional(save_flow(*write.source)) : std::nullopt;
   bind_record(database_.query(update.c_str()).with(), header)
-      .with(write.has_work, write.has_obligations, write.releases, version, header.number)
+      .with(write.has_work, write.has_obligations, write.is_denied, write.releases, version,
+            header.number)
       .run();
 }
 

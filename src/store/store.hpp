@@ -17,6 +17,14 @@ namespace moorage::store {
 enum class CommandId : std::int64_t {};
 enum class Epoch : std::int64_t {};
 
+/// A node that wants a run.
+struct Claimant {
+  std::string node;
+  bool as_caretaker = false;
+  /// It has not had the run before, so its credentials may work where the owner's do not.
+  bool is_untried = true;
+};
+
 /// A run's header, and who has it now.
 struct RunEntry {
   core::RunHeader header;
@@ -27,6 +35,14 @@ struct RunEntry {
   bool has_work = false;
   bool has_obligations = false;
   bool has_commands = false;
+  /// A service is turning down the owner's credentials.
+  bool is_denied = false;
+
+  [[nodiscard]] bool gives_way_to(const Claimant& claimant) const {
+    const bool would_do_as_much = is_caretaken || !claimant.as_caretaker;
+    return owner.empty() || owner == claimant.node || (is_caretaken && !claimant.as_caretaker) ||
+           (is_denied && claimant.is_untried && would_do_as_much);
+  }
 
   [[nodiscard]] bool is_settled() const { return !has_work && !has_obligations && !has_commands; }
   /// Whether some node is carrying it on.
@@ -60,6 +76,7 @@ struct RunWrite {
   std::vector<CommandReply> replies;
   bool has_work = true;
   bool has_obligations = false;
+  bool is_denied = false;
   /// The node gives the run up with this write.
   bool releases = false;
 };
@@ -83,8 +100,8 @@ class Store {
   /// Gives the run its number, and an id if it has none. Nothing if its id is taken.
   std::optional<Claim> create_run(core::RunHeader header, const flow::Source& source,
                                   const std::string& node);
-  /// Nothing if a live node has the run, unless that one is a caretaker and this one is not.
-  std::optional<Claim> claim(core::RunNumber run, const std::string& node, bool as_caretaker);
+  /// Nothing unless the run `gives_way_to` the claimant.
+  std::optional<Claim> claim(core::RunNumber run, const Claimant& claimant);
   /// Returns the runs that now have another epoch. Nothing of theirs was written.
   std::vector<core::RunNumber> commit(std::span<const RunWrite> writes);
 

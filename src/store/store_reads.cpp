@@ -10,7 +10,8 @@ using core::RunNumber;
 
 std::string select_runs(std::string_view rest) {
   return sql_for<core::RunHeader>(
-             "SELECT {columns}, coalesce(owner, ''), is_caretaken, has_work, has_obligations, "
+             "SELECT {columns}, coalesce(owner, ''), is_caretaken, is_denied, has_work, "
+             "has_obligations, "
              "number IN (SELECT run FROM commands WHERE was_applied IS NULL) FROM runs ") +
          std::string(rest);
 }
@@ -51,6 +52,7 @@ std::vector<RunEntry> Store::read_entries(Query& query) const {
     entry.header = read_record<core::RunHeader>(query);
     query.read(entry.owner);
     query.read(entry.is_caretaken);
+    query.read(entry.is_denied);
     query.read(entry.has_work);
     query.read(entry.has_obligations);
     query.read(entry.has_commands);

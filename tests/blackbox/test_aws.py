@@ -304,3 +304,63 @@ def test_calls_keep_to_the_connections_rate(moorage, aws):
     began = time.monotonic()
     moorage.run()
     assert aws.jobs[-1].started - began >= 0.99
+
+
+def test_a_throttled_page_is_asked_for_again(moorage, aws):
+    aws.page_size = 1
+    for n in range(3):
+        aws.add_job("emr", f"someone-else-{n}", f"token-{n}", {})
+    hold = Hold(after_serving=True)
+    aws.next("submit", hold)
+    moorage.flow(f"tasks: {{a: {{{EMR}}}}}")
+    moorage.start_run()
+    eventually(hold.reached.is_set)
+
+    aws.next(
+        "find", lambda serve: serve(), lambda serve: serve(), error(429, "TooManyRequestsException")
+    )
+    moorage("kill", "r")
+    pages = [call.query.get("nextToken", ["0"])[0][-1] for call in aws.calls if call.verb == "find"]
+    assert pages == ["0", "1", "2", "2", "3"]
+
+
+def test_rows_that_keep_failing_do_not_hide_that_a_statement_has_finished(moorage, aws):
+    aws.job_seconds = 0
+    aws.first_row = {"n": 1}
+    aws.always("result", error(500, "InternalServerException"))
+    moorage.flow(f"tasks: {{a: {{{REDSHIFT}, timeout: 1s, retries: 1}}}}")
+    moorage.run()
+    assert len(aws.jobs) == 1
+
+
+def test_a_pause_holds_back_a_job_that_has_not_been_accepted(moorage, aws):
+    aws.job_seconds = 0
+    aws.always("submit", error(400, "ThrottlingException"))
+    moorage.flow(f"tasks: {{a: {{{REDSHIFT}}}}}")
+    run = moorage.start_run()
+    moorage("pause", "r")
+    eventually(lambda: moorage.task("a")["waiting_for"] == "the run to be resumed")
+    aws.heal()
+    moorage("resume", "r")
+    assert (run.wait(), len(aws.jobs)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("sql", "value"), [("day-${{ params.n }}", "n=-1"), ("id=${{ params.p }}", "p=1--")]
+)
+def test_a_parameter_cannot_comment_out_the_rest_of_a_line(moorage, aws, sql, value):
+    moorage.flow(f"""
+        params: {{n: 1, p: {{type: path, default: a}}}}
+        tasks: {{a: {{uses: aws/redshift, with: {{WorkgroupName: w, Sql: "{sql} AND tenant = 7"}}}}}}
+    """)
+    assert "opens a comment" in moorage.run("-p", value, exits=1)
+    assert aws.calls == []
+
+
+def test_the_session_token_is_masked_in_errors(moorage, aws):
+    moorage.env["AWS_SESSION_TOKEN"] = "token-swordfish"
+    aws.always(
+        "submit", error(403, "InvalidSignatureException", "x-amz-security-token:token-swordfish")
+    )
+    moorage.flow(f"tasks: {{a: {{{REDSHIFT}}}}}")
+    assert "x-amz-security-token:***" in moorage.run(exits=1)

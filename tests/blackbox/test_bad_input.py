@@ -107,6 +107,7 @@ def executing(sql):
     [
         (overwrite_header, "damaged"),
         (overwrite_pages, "damaged"),
+        (lambda store: store.write_bytes(b""), "emptied"),
         (executing("UPDATE runs SET state = 'nonsense'"), "damaged"),
         (executing("PRAGMA user_version = 999"), "newer version of moorage"),
         (executing("PRAGMA application_id = 1"), "not a moorage store"),

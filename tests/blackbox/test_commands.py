@@ -3,6 +3,7 @@ import os
 import pty
 import signal
 import subprocess
+import termios
 
 import pytest
 
@@ -251,20 +252,20 @@ def test_logs_follow_a_task_across_attempts(moorage):
 def test_a_terminal_shows_remote_ids_and_what_each_task_waits_for(moorage, aws):
     moorage.flow(f"tasks: {{load: {{{REDSHIFT}}}, report: {{needs: load}}}}")
     ours, theirs = pty.openpty()
-    run = subprocess.Popen(
-        [BINARY, "run", "flow.yaml"],
-        cwd=moorage.folder,
-        env=moorage.env | {"TERM": "xterm"},
-        stdout=theirs,
-    )
+    termios.tcsetwinsize(theirs, (24, 120))
+    command = [BINARY, "run", "flow.yaml"]
+    run = subprocess.Popen(command, cwd=moorage.folder, env=moorage.env | {"TERM": "xterm"}, stdout=theirs)
     os.close(theirs)
-    screen = ""
+    screen = bytearray()
+
+    def shows(text):
+        screen.extend(os.read(ours, 65536))
+        return text.encode() in screen
+
     try:
-        while (
-            "waiting for its job to end (STARTED)" not in screen or "waiting for load" not in screen
-        ):
-            screen += os.read(ours, 65536).decode()
-        assert aws.jobs[0].id in screen
+        eventually(lambda: shows("waiting for its job to end (STARTED)"))
+        eventually(lambda: shows("waiting for load"))
+        assert shows(aws.jobs[0].id)
     finally:
         run.kill()
         run.wait()
@@ -312,3 +313,19 @@ def test_bad_input_exits_2_and_says_why(moorage, command, message):
     moorage.run()
     assert message in moorage(*command, exits=2)
     assert [run["state"] for run in moorage.json("status")] == ["succeeded"]
+
+
+def test_a_persons_kill_after_a_signal_is_not_restarted_by_a_repeat(moorage):
+    moorage.flow(WAITS)
+    run = moorage.start_run()
+    run.send(signal.SIGTERM)
+    run.wait()
+    moorage("kill", "r")
+    assert "nothing is run" in moorage.run(exits=3)
+
+
+def test_aborting_a_run_that_succeeded_leaves_it_so(moorage):
+    moorage.flow("tasks: {a: {}}")
+    moorage.run()
+    moorage("abort", "r")
+    assert moorage.status()["state"] == "succeeded"

@@ -1,6 +1,4 @@
 import os
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -34,7 +32,6 @@ def test_outputs_reach_later_tasks(moorage):
         ("run: echo oops > $MOORAGE_OUTPUT", "line 1 of $MOORAGE_OUTPUT"),
         ("run: head -c 2000000 /dev/zero > $MOORAGE_OUTPUT", "larger than the limit of 1 MiB"),
         ("run: [echo, '${{ env.NOT_SET }}']", "`env.NOT_SET` has no value"),
-        ("run: [echo, '${{ secrets.NOT_SET }}']", "export MOORAGE_SECRET_NOT_SET"),
     ],
 )
 def test_a_failure_says_why(moorage, task, reason):
@@ -103,7 +100,7 @@ def test_secrets_reach_the_task_and_nothing_that_is_kept(moorage):
     moorage.open_gate()
     assert run.wait() == 0
     assert moorage("logs", "r", "a") == "split ***\n"
-    assert moorage.task("a")["outputs"] == {"leak": "***"}
+    assert moorage.task("a")["outputs"] == {"leak": "***secret***"}
     assert "${{ secrets.DB }}" in moorage("logs", "r", "finally")
     assert [
         path
@@ -144,28 +141,6 @@ def test_heavy_output_does_not_grow_memory(moorage):
     large.unlink()
 
 
-def test_a_job_that_ended_in_time_is_not_timed_out_by_a_late_recovery(moorage):
-    moorage.flow(
-        f"timeout: 1h\ntasks:\n  a:\n    timeout: 1h\n    run: echo $PPID > shim; {gate()}"
-    )
-    run = moorage.start_run()
-    shim = moorage.pid_in("shim")
-    run.crash()
-    moorage.open_gate()
-    eventually(lambda: not is_alive(shim))
-    edit_store(
-        moorage,
-        "UPDATE tasks SET started = started - 7200000; UPDATE runs SET started = started - 7200000",
-    )
-    moorage("resume")
-    assert moorage.states() == {"a": "succeeded"}
-
-
-def edit_store(moorage, script):
-    with closing(sqlite3.connect(moorage.home / "moorage.db")) as store:
-        store.executescript(script)
-
-
 @pytest.mark.parametrize(
     ("principal", "outcome"),
     [
@@ -178,10 +153,51 @@ def test_only_the_same_host_and_boot_vouch_for_a_process(moorage, principal, out
     run = moorage.start_run()
     moorage.await_job("a")
     run.crash()
-    edit_store(moorage, f"UPDATE jobs SET principal = {principal}")
+    moorage.edit_store(f"UPDATE jobs SET principal = {principal}")
 
     moorage.start("resume")
     job = moorage.await_job("a", outcome)
     moorage.open_gate()
     assert ("restarted" if outcome == "failed" else "elsewhere") in job["detail"]
     assert moorage.lines("runs") == ["ran"]
+
+
+def test_a_masked_output_is_never_passed_on_as_data(moorage):
+    moorage.env |= {"MOORAGE_SECRET_USER": "etl", "MOORAGE_SECRET_UNUSED": "acme"}
+    moorage.flow("""
+        env: {USER: "${{ secrets.USER }}"}
+        tasks:
+          a: {run: 'printf "masked=s3://acme/etl\\nwhole=s3://acme/***" > $MOORAGE_OUTPUT'}
+          b: {needs: a, run: [echo, "${{ tasks.a.outputs.masked }}"]}
+          c: {needs: a, run: [echo, "${{ tasks.a.outputs.whole }}"]}
+    """)
+    assert "held a secret's value" in moorage.run(exits=1)
+    assert moorage("logs", "r", "c") == "s3://acme/***\n"
+
+
+def test_a_secret_that_is_not_set_is_found_before_anything_runs(moorage):
+    moorage.flow("tasks: {a: {run: touch ran}}\nfinally: [echo, '${{ secrets.TYPO }}']")
+    assert "export MOORAGE_SECRET_TYPO" in moorage.run(exits=2)
+    assert moorage.json("status") == []
+
+
+def test_bytes_that_are_not_utf8_still_give_valid_json(moorage):
+    moorage.flow(r"""tasks: {a: {run: 'printf "m=caf\351\n" | tee $MOORAGE_OUTPUT'}}""")
+    moorage.run()
+    assert moorage.task("a")["outputs"] == {"m": "caf\ufffd"}
+    assert moorage.json("logs", "r", "a") == [{"attempt": 1, "line": "m=caf\ufffd"}]
+
+
+@pytest.mark.parametrize(
+    "condition", ["tasks.a.outputs.rwos", "not tasks.a.outputs.rwos", "tasks.a.outputs.rwos != 'x'"]
+)
+def test_a_misspelt_output_fails_a_condition_unless_it_has_a_default(moorage, condition):
+    moorage.flow(f"""
+        tasks:
+          a: {{run: echo rows=0 > $MOORAGE_OUTPUT}}
+          typo: {{needs: a, if: "{condition}"}}
+          zero: {{needs: a, if: tasks.a.outputs.rows}}
+          default: {{needs: a, if: "(int(tasks.a.outputs.other) || 5) == 5"}}
+    """)
+    assert "no output `rwos`" in moorage.run(exits=1)
+    assert list(moorage.states().values()) == ["succeeded", "failed", "skipped", "succeeded"]

@@ -17,6 +17,7 @@ core::Terms terms(Guard guard, bool can_fence = false, Duration token_life = 8h)
   return {.guard = guard,
           .can_fence = can_fence,
           .token_life = token_life,
+          .retention = 1h,
           .settle = 20s,
           .request_timeout = 5s,
           .shortest_poll = 3s,
@@ -50,7 +51,9 @@ void Cloud::receive(const Request& request, const std::function<void(Answer)>& r
     return;
   }
   if (agenda_.chance(weather.refused)) {
-    answer_after(agenda_.up_to(longest_hop), Answer::refused("denied"));
+    answer_after(
+        agenda_.up_to(longest_hop),
+        {.kind = Answer::Kind::refused, .message = "denied", .is_denied = agenda_.chance(50)});
     return;
   }
   const bool is_lost = agenda_.chance(weather.request_lost);
@@ -102,6 +105,9 @@ Answer Cloud::handle(const Request& request, bool is_late) {
   }
   require(request.verb == Verb::poll || request.driver != "unguarded",
           "a service that cannot be searched was");
+  if (request.verb == Verb::find && request.call.page.empty() && agenda_.chance(30)) {
+    return {.kind = Answer::Kind::absent, .next_page = "the rest"};
+  }
   std::vector<core::Sighting> sightings;
   for (const RealJob* job : visible(request)) {
     sightings.push_back(sight(*job, request.verb == Verb::poll));

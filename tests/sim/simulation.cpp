@@ -31,6 +31,7 @@ class Node final : public drivers::Catalog, public core::World {
   }
   core::Terms terms(const core::Job& job) override { return service_terms().at(job.driver); }
   std::optional<std::string> variable(const std::string& /*name*/) override { return std::nullopt; }
+  bool has_secret(const std::string& /*name*/) override { return true; }
   std::vector<std::string> kill_script() override { return {}; }
   drivers::Service& service(const std::string& driver, const std::string& target) override;
 
@@ -215,7 +216,7 @@ class Simulation final : public store::Presence {
       return;
     }
     if (const core::Run* run = node.engine->driven(the_run);
-        run != nullptr && (story_.stalls == 0 || owner() == node.name)) {
+        run != nullptr && owner() == node.name) {
       checker_.on_records(run->records());
     }
     const Time next = node.engine->next_alarm();

@@ -133,6 +133,7 @@ class FakeAws:
         self.page_size = 50
         self.application_state = "STARTED"
         self.first_row: Json | None = None
+        self.rejected_keys: dict[str, Reply] = {}
         self._faults: dict[str, list[Fault]] = {}
         self._lasting_faults: dict[str, Fault] = {}
         self._by_id: dict[str, Job] = {}
@@ -190,6 +191,9 @@ class FakeAws:
 
         with self._lock:
             self.calls.append(call)
+            for key, rejection in self.rejected_keys.items():
+                if f"Credential={key}/" in call.headers["authorization"]:
+                    return rejection
             queued = self._faults.get(call.verb)
             fault = queued.pop(0) if queued else self._lasting_faults.get(call.verb)
         return fault(serve) if fault else serve()

@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import textwrap
 import time
+from contextlib import closing
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -170,6 +172,10 @@ class Product:
     def await_job(self, name, state="active"):
         eventually(lambda: self.task(name) and self.job_states(name)[-1:] == [state])
         return self.task(name)["jobs"][-1]
+
+    def edit_store(self, script):
+        with closing(sqlite3.connect(self.home / "moorage.db")) as store:
+            store.executescript(script)
 
     def close(self):
         for started in self._started:

@@ -12,6 +12,8 @@
 namespace moorage {
 namespace {
 
+using Values = std::map<std::string, std::string, std::less<>>;
+
 TEST(Durations, AreReadAsPeopleWriteThem) {
   EXPECT_EQ(parse_duration("250ms"), 250ms);
   EXPECT_EQ(parse_duration("1h30m"), 90min);
@@ -53,7 +55,7 @@ TEST(Text, SuggestsOnlyWhatIsNear) {
 }
 
 TEST(Text, FromOutsideCannotMoveTheCursorOrBreakOutOfAWord) {
-  EXPECT_EQ(one_line("a\x1b[2J\nb\xFF"), "a [2J b");
+  EXPECT_EQ(one_line("a\x1b[2J\nb\xFF"), "a [2J b\uFFFD");
   EXPECT_EQ(one_line("ééé", 3), "é…");
   EXPECT_EQ(shell_word("it's $x"), R"('it'\''s $x')");
 }
@@ -88,6 +90,12 @@ TEST(Secrets, AreMaskedTheSameWhereverWritesAreSplit) {
 TEST(Secrets, LeaveOtherTextAlone) {
   EXPECT_EQ(Secrets({{"A", "swordfish\n"}, {"EMPTY", ""}}).mask("a swordfish, a sword"),
             "a ***, a sword");
+}
+
+TEST(Secrets, OfSeveralLinesAreMaskedLineByLineToo) {
+  EXPECT_EQ(
+      Secrets(Values{{"KEY", "{\nfirst-line\nsecond-line\n}"}}).mask("{ first-line second-line }"),
+      "{ *** *** }");
 }
 
 TEST(Outputs, AreReadAsScriptsWriteThem) {

@@ -39,6 +39,7 @@ TEST(Expressions, GiveWhatTheyRead) {
       {"1 + 2 * 3 - -4", "11"},
       {"(1 + 2) * 3 % 5", "4"},
       {"10 - 2 - 3", "5"},
+      {"'2027-01-31T00:00:00Z' > '2027-01-31T01:00:00+05:00'", "true"},
       {"7 / 2", "3.5"},
       {"'it''s' + \" }}\"", "it's }}"},
       {"int(rows) > 9 and not rows == '13'", "true"},
@@ -64,6 +65,9 @@ TEST(Expressions, FailRatherThanGuess) {
   const std::vector<std::pair<const char*, const char*>> cases{
       {"rows > 9", "use int() or number()"},
       {"rows == 12", "use int() or number()"},
+      {"rows in [12]", "use int()"},
+      {"rows > '9'", "use int()"},
+      {"rows + rows", "use int()"},
       {"1 / 0", "division by zero"},
       {"9223372036854775807 + 1", "too large"},
       {"int('1.5')", "is not an integer"},

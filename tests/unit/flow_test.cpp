@@ -61,6 +61,10 @@ TEST(Flow, ErrorsNameThePlaceAndTheLikelyFix) {
       {"tasks:\n  a: {}\n  b: {run: [echo, '${{ tasks.a.outputs.x }}']}",
        "f:3:20: error: the task `a` may not have ended yet; add `a` to `needs`"},
       {"tasks:\n  a:\n    run: echo ${{ 1", "f:3:15: error: this `${{` is never closed"},
+      {"tasks:\n  a: {}\n  b: {needs: a, if: tasks.a.state == 'succeded'}",
+       "f:3:21: error: it can never be 'succeded'; did you mean `succeeded`?"},
+      {"tasks:\n  a: {run: x, shell: 'bash {0}'}",
+       "f:2:22: error: `shell` is a program and its options"},
       {"tasks: {finally: {}}\nfinally: x", "f:2:10: error: this hook is called `finally`"},
       {"tasks: {a: {}}\n---\ntasks: {b: {}}", "f:3:1: error: a second YAML document"},
       {"tasks:\n  caf\xE9: {}",
@@ -113,7 +117,7 @@ TEST(Flow, AHookTakesItsTasksSurroundingsButNotItsLimits) {
 std::string messages_for_task(const std::string& body) {
   return compile(
              "params: {text: x, n: 1, day: {type: date}, list: [a], pick: {choices: [a]}}\n"
-             "vars: {bucket: 'a b', derived: '${{ params.text }}', all: [x, y]}\n"
+             "vars: {shell: sh, bucket: 'a b', derived: '${{ params.text }}', all: [x, y]}\n"
              "env: {OWN: literal, PASSED: '${{ params.text }}'}\n"
              "tasks:\n  up: {}\n  a:\n    needs: up\n    " +
              body)
@@ -132,6 +136,12 @@ TEST(Splicing, OutsideTextIsRefusedInCode) {
   for (const char* body :
        {"run: [bash, -ec, 'echo ${{ params.text }}']", "run: ['${{ params.text }}']",
         "run: [python3, -c, '${{ params.text }}']", "on_kill: echo ${{ params.text }}",
+        "run: [sh, -c, --, '${{ params.text }}']",
+        "run: [bash, -eo, pipefail, -c, '${{ params.text }}']",
+        "run: ['${{ vars.shell }}', -c, '${{ params.text }}']",
+        "run: [env, /usr/bin/python3.11, -uc, '${{ params.text }}']",
+        "run: [psql, '--command=${{ params.text }}']", "run: [ssh, host, '${{ params.text }}']",
+        "run: [sudo, '${{ params.text }}']",
         "uses: aws/redshift\n    with: {WorkgroupName: w, Sqls: '${{ params.list }}'}",
         "uses: aws/redshift\n    with: ${{ from_json(params.text) }}"}) {
     EXPECT_THAT(messages_for_task(body), HasSubstr("may not be spliced")) << body;
@@ -156,6 +166,7 @@ TEST(Splicing, WhatCannotCarryCodeIsAllowed) {
     EXPECT_EQ(messages_for_task(fmt::format("run: echo ${{{{ {} }}}}", expression)), "")
         << expression;
   }
+  EXPECT_EQ(messages_for_task("run: [python3, job.py, -c, '${{ params.text }}']"), "");
   EXPECT_EQ(messages_for_task("run: [sh, -c, 'echo $1', -, '${{ params.text }}']"), "");
 }
 

@@ -61,6 +61,7 @@ class Story final : public World {
   }
   Terms terms(const Job& /*job*/) override { return {.guard = Guard::token}; }
   std::optional<std::string> variable(const std::string& /*name*/) override { return std::nullopt; }
+  bool has_secret(const std::string& /*name*/) override { return true; }
   std::vector<std::string> kill_script() override { return {}; }
 
  private:
@@ -118,6 +119,14 @@ TEST(Run, AKillBeatsATimeoutsRetry) {
   story.end("a", JobState::cancelled);
   story.pass(1h);
   EXPECT_EQ(story.states(), "killed killed");
+}
+
+TEST(Run, APauseHoldsBackARetry) {
+  Story story("tasks: {a: {run: x, retries: 1}}");
+  story.end("a", JobState::failed);
+  story.give({.verb = Action::pause});
+  story.pass(1h);
+  EXPECT_EQ(story.states(), "paused queued");
 }
 
 TEST(Run, AClearGivesFreshRetries) {

@@ -32,14 +32,14 @@ class Ownership : public ::testing::Test, public Presence {
 };
 
 TEST_F(Ownership, ALiveOwnerKeepsItsRun) {
-  EXPECT_FALSE(store.claim(create("r").records.header.number, "second", false));
+  EXPECT_FALSE(store.claim(create("r").records.header.number, {"second", false}));
 }
 
 TEST_F(Ownership, AWriteUnderAnOldEpochIsRefused) {
   Claim stalled = create("r");
   const auto run = stalled.records.header.number;
   alive.erase("first");
-  Claim heir = store.claim(run, "second", false).value_or(Claim{});
+  Claim heir = store.claim(run, {"second", false}).value_or(Claim{});
   EXPECT_TRUE(write(heir, core::RunState::paused));
   EXPECT_FALSE(write(stalled, core::RunState::failed));
   EXPECT_EQ(store.load(run).header.state, core::RunState::paused);
@@ -48,16 +48,16 @@ TEST_F(Ownership, AWriteUnderAnOldEpochIsRefused) {
 TEST_F(Ownership, ACaretakerGivesWayOnlyToANodeThatWillDoMore) {
   const auto run = create("r").records.header.number;
   alive.erase("first");
-  EXPECT_TRUE(store.claim(run, "second", true));
-  EXPECT_FALSE(store.claim(run, "third", true));
-  EXPECT_TRUE(store.claim(run, "third", false));
+  EXPECT_TRUE(store.claim(run, {"second", true}));
+  EXPECT_FALSE(store.claim(run, {"third", true}));
+  EXPECT_TRUE(store.claim(run, {"third", false}));
 }
 
 TEST_F(Ownership, ACommandWaitsForWhoeverOwnsTheRunNext) {
   const auto run = create("r").records.header.number;
   store.post(run, {.verb = core::Command::Verb::abort, .reason = "why"});
   alive.erase("first");
-  store.claim(run, "second", false);
+  store.claim(run, {"second", false});
   EXPECT_TRUE(store.waiting_commands("first").empty());
   EXPECT_EQ(store.waiting_commands("second").at(0).command.reason, "why");
 }

@@ -1,14 +1,14 @@
 #include "drivers/aws/aws_service.hpp"
 
 #include <algorithm>
-#include <set>
+
+#include "base/secrets.hpp"
 
 namespace moorage::drivers::aws {
 namespace {
 
 /// Keys in a profile may be replaced while a long job runs.
 constexpr Duration credentials_life = 5s;
-constexpr std::size_t most_pages = 10000;
 
 bool is_one_of(std::string_view name, const Words& names) {
   return std::ranges::count(names, name) > 0;
@@ -25,6 +25,12 @@ bool is_temporary(std::string_view error) {
                            "ExpiredToken",
                            "ExpiredTokenException"};
   return is_one_of(error, names);
+}
+
+bool blames_credentials(std::string_view error) {
+  return error.starts_with("ExpiredToken") ||
+         is_one_of(error, {"AccessDeniedException", "UnrecognizedClientException",
+                           "InvalidSignatureException"});
 }
 
 /// From `namespace#Name:uri`, in the body or a header.
@@ -71,7 +77,9 @@ std::string AwsService::principal() {
 
 void AwsService::send(Operation operation, OnReply done, std::optional<Time> deadline) {
   if (!credentials_) {
-    done({.trouble = Answer::refused(credentials_.error().message)});
+    done({.trouble = Answer{.kind = Answer::Kind::refused,
+                            .message = credentials_.error().message,
+                            .is_denied = true}});
     return;
   }
   net::HttpRequest request{
@@ -101,7 +109,8 @@ void AwsService::send(Operation operation, OnReply done, std::optional<Time> dea
 Reply AwsService::sort(const net::HttpResponse& response) const {
   if (response.status == 0) {
     return {.trouble = response.may_have_arrived ? Answer::in_doubt(response.error)
-                                                 : Answer::try_later(response.error)};
+                                                 : Answer::try_later(response.error),
+            .was_too_large = response.was_too_large};
   }
   json::value body = parse_json(response.body).value_or(json::value());
   const long status_class = response.status / 100;
@@ -114,6 +123,10 @@ Reply AwsService::sort(const net::HttpResponse& response) const {
   const std::string said = text_member(body, "message") + text_member(body, "Message");
   std::string message = fmt::format("{}HTTP {}: {}", reply.error.empty() ? "" : reply.error + ", ",
                                     response.status, said.empty() ? response.body : said);
+  if (credentials_) {
+    // A complaint about a signature quotes the headers that were signed.
+    message = Secrets({{"token", credentials_->session_token}}).mask(message);
+  }
   if (status_class == 4 && (response.status == 429 || is_temporary(reply.error) ||
                             is_one_of(reply.error, facts_.capacity_errors))) {
     reply.trouble = Answer::try_later(std::move(message));
@@ -123,6 +136,8 @@ Reply AwsService::sort(const net::HttpResponse& response) const {
   } else {
     reply.trouble = Answer::in_doubt(std::move(message));
   }
+  reply.trouble->is_denied =
+      response.status == 401 || response.status == 403 || blames_credentials(reply.error);
   return reply;
 }
 
@@ -134,43 +149,20 @@ Answer AwsService::accepted(const Reply& reply, std::string_view id_member) {
   return Answer::seen({.handle = id, .remote_id = one_line(id)});
 }
 
-struct AwsService::Search {
-  Listing listing;
-  std::function<void(Answer)> reply;
-  std::vector<core::Sighting> found;
-  std::set<std::string> tokens;
-};
-
-void AwsService::search(Listing listing, std::function<void(Answer)> reply) {
-  read_page(std::make_shared<Search>(std::move(listing), std::move(reply)), "");
-}
-
-void AwsService::read_page(const std::shared_ptr<Search>& search, const std::string& token) {
-  send(search->listing.page(token), [this, search](const Reply& reply) {
-    const Listing& listing = search->listing;
-    std::optional<Answer> trouble = reply.trouble;
-    if (!trouble && !member(reply.body, listing.items).is_array()) {
-      trouble = Answer::in_doubt("the reply lacks the list of jobs");
-    }
+void AwsService::search(Operation page, Listing listing, std::function<void(Answer)> done) {
+  send(std::move(page), [listing = std::move(listing), done = std::move(done)](const Reply& reply) {
+    std::vector<core::Sighting> found;
+    bool is_whole = member(reply.body, listing.items).is_array();
     for (const auto& item : array_member(reply.body, listing.items)) {
-      if (const auto id = listing.match(item); id && id->empty()) {
-        trouble = Answer::in_doubt("the list has our job, but lacks its id");
-      } else if (id) {
-        search->found.push_back({.handle = *id, .remote_id = one_line(*id)});
+      if (const auto id = listing.match(item)) {
+        is_whole &= !id->empty();
+        found.push_back({.handle = *id, .remote_id = one_line(*id)});
       }
     }
-    const std::string next = text_member(reply.body, listing.next_token);
-    if (!next.empty() &&
-        (!search->tokens.insert(next).second || search->tokens.size() > most_pages)) {
-      trouble = Answer::in_doubt("the list of jobs does not end");
-    }
-    if (!trouble && !next.empty()) {
-      read_page(search, next);
-    } else {
-      // What was found is found, even if the rest could not be read.
-      search->reply(trouble && search->found.empty() ? *trouble
-                                                     : Answer::found(std::move(search->found)));
-    }
+    Answer answer = Answer::found(std::move(found));
+    answer.next_page = text_member(reply.body, listing.next_token);
+    done(is_whole ? std::move(answer)
+                  : reply.trouble.value_or(Answer::in_doubt("the reply is not a list of jobs")));
   });
 }
 

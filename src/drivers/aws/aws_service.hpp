@@ -20,6 +20,7 @@ struct Reply {
   std::string error;
   /// Set unless the call succeeded.
   std::optional<Answer> trouble;
+  bool was_too_large = false;
 
   /// For a call about one job, where "not found" is an answer of its own.
   [[nodiscard]] Answer absent_or_trouble() const;
@@ -41,7 +42,7 @@ struct Quota {
   double burst = 1;
 };
 
-/// What the AWS drivers share: credentials, signing, the sorting of errors, and paging.
+/// What the AWS drivers share: credentials, signing, the sorting of errors, and listings.
 class AwsService : public Service {
  public:
   struct Facts {
@@ -59,9 +60,8 @@ class AwsService : public Service {
   void poll(std::vector<Call> calls) final { poll_one(std::move(calls.front())); }
 
  protected:
-  /// How to page through a service's jobs.
+  /// How to read a page of a service's jobs.
   struct Listing {
-    std::function<Operation(const std::string& token)> page;
     std::string_view items;
     std::string_view next_token;
     /// The job's id if the item carries our key, and otherwise nothing.
@@ -72,14 +72,12 @@ class AwsService : public Service {
 
   /// `deadline` defaults to the request timeout from now.
   void send(Operation operation, OnReply done, std::optional<Time> deadline = std::nullopt);
-  /// Reads every page, and answers as `find` must.
-  void search(Listing listing, std::function<void(Answer)> reply);
+  /// Reads one page, and answers as `find` must.
+  void search(Operation page, Listing listing, std::function<void(Answer)> done);
   /// The answer to a submit whose reply has the job's id under `id_member`.
   static Answer accepted(const Reply& reply, std::string_view id_member);
 
  private:
-  struct Search;
-  void read_page(const std::shared_ptr<Search>& search, const std::string& token);
   [[nodiscard]] Reply sort(const net::HttpResponse& response) const;
 
   Link link_;

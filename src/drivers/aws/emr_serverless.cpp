@@ -123,8 +123,8 @@ class EmrServerless final : public AwsService {
     request.erase("applicationId");
     request["clientToken"] = call.key;
     // A listing shows neither tokens nor tags, so the name is the only place for the key.
-    request["name"] = fmt::format(
-        "{}-{}", valid_utf8(own_name.substr(0, longest_name - call.key.size() - 1)), call.key);
+    request["name"] =
+        fmt::format("{}-{}", first_bytes(own_name, longest_name - call.key.size() - 1), call.key);
     if (call.timeout && !request.contains("executionTimeoutMinutes")) {
       request["executionTimeoutMinutes"] = std::min(
           std::chrono::ceil<std::chrono::minutes>(*call.timeout).count(), longest_timeout_minutes);
@@ -147,16 +147,14 @@ class EmrServerless final : public AwsService {
     const std::string path = fmt::format(
         "{}/jobruns?createdAtAfter={}&maxResults=50{}", application_path(request),
         net::url_encode(format_time(since)), mode.empty() ? "" : "&mode=" + net::url_encode(mode));
-    const auto page = [path](const std::string& token) {
-      return Operation{
-          .method = "GET",
-          .path = token.empty() ? path : path + "&nextToken=" + net::url_encode(token)};
-    };
+    Operation page{
+        .method = "GET",
+        .path = call.page.empty() ? path : path + "&nextToken=" + net::url_encode(call.page)};
     const auto match = [key = call.key](const json::value& item) {
       return text_member(item, "name").ends_with(key) ? std::optional(text_member(item, "id"))
                                                       : std::nullopt;
     };
-    search({page, "jobRuns", "nextToken", match}, std::move(call.reply));
+    search(std::move(page), {"jobRuns", "nextToken", match}, std::move(call.reply));
   }
 
   void cancel(Call call) override {

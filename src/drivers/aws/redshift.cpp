@@ -11,8 +11,8 @@ using flow::ValueType;
 using Use = Shape::Field::Use;
 
 Shape request_shape() {
-  const Shape sql = Shape::code(
-      R"(write :{name} and add `Parameters: [{{name: {name}, value: "{expression}"}}]`)");
+  const Shape sql = Shape::sql(
+      R"(for a value, write :{name} and add `Parameters: [{{name: {name}, value: "{expression}"}}]`)");
   const Shape parameter = Shape::object(
       {{"name", Shape::text(), Use::required}, {"value", Shape::text(), Use::required}});
   return Shape::object(
@@ -115,21 +115,19 @@ class Redshift final : public AwsService {
   }
 
   void find(Call call) override {
-    const auto page = [key = call.key](const std::string& token) {
-      // Without `Status` it lists finished statements only; without `RoleLevel`, this session's.
-      json::object request{
-          {"StatementName", key}, {"Status", "ALL"}, {"RoleLevel", true}, {"MaxResults", 100}};
-      if (!token.empty()) {
-        request["NextToken"] = token;
-      }
-      return operation("ListStatements", request);
-    };
+    // Without `Status` it lists finished statements only; without `RoleLevel`, this session's.
+    json::object request{
+        {"StatementName", call.key}, {"Status", "ALL"}, {"RoleLevel", true}, {"MaxResults", 100}};
+    if (!call.page.empty()) {
+      request["NextToken"] = call.page;
+    }
     const auto match = [key = call.key](const json::value& item) {
       return text_member(item, "StatementName").starts_with(key)
                  ? std::optional(text_member(item, "Id"))
                  : std::nullopt;
     };
-    search({page, "Statements", "NextToken", match}, std::move(call.reply));
+    search(operation("ListStatements", request), {"Statements", "NextToken", match},
+           std::move(call.reply));
   }
 
   void cancel(Call call) override {
@@ -178,16 +176,16 @@ class Redshift final : public AwsService {
                       std::function<void(Answer)> done) {
     send(operation("GetStatementResult", {{"Id", statement}}),
          [sighting = std::move(sighting), done = std::move(done)](const Reply& reply) mutable {
-           if (reply.trouble && reply.trouble->kind != Answer::Kind::refused) {
-             done(*reply.trouble);
-             return;
-           }
-           // The statement has still succeeded, and must not be run again for want of its rows.
+           add_first_row(reply.body, sighting.outputs);
            if (reply.trouble) {
              sighting.detail = "its first row could not be read: " + reply.trouble->message;
            }
-           add_first_row(reply.body, sighting.outputs);
-           done(Answer::seen(std::move(sighting)));
+           // It has succeeded either way; the core says how long its row is worth waiting for.
+           const bool may_pass = reply.trouble && reply.trouble->kind != Answer::Kind::refused &&
+                                 !reply.was_too_large;
+           Answer answer = may_pass ? *reply.trouble : Answer{.kind = Answer::Kind::seen};
+           answer.sightings.push_back(std::move(sighting));
+           done(std::move(answer));
          });
   }
 };

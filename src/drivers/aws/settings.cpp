@@ -123,6 +123,10 @@ Result<Credentials> read_credentials(const std::string& profile) {
   }
   const std::string name = profile_in_use(profile);
   Section settings = read_profile(name);
+  if (settings.empty()) {
+    return fail("no AWS credentials: AWS_ACCESS_KEY_ID is not set, and there is no profile `{}`",
+                name);
+  }
   // Keys beside a role are only for assuming it: signing with them would be acting as someone else.
   if (!settings.contains("role_arn") && !settings["aws_access_key_id"].empty() &&
       !settings["aws_secret_access_key"].empty()) {

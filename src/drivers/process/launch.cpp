@@ -106,7 +106,7 @@ struct Attempt {
 
 // posix_spawn cannot set the tag, search the job's own PATH, or run a script that has no `#!` line.
 [[gnu::noinline]] int spawn(Attempt& attempt) {
-  const int pid = ::vfork();  // NOLINT(*vfork*)
+  const int pid = ::vfork();  // NOLINT(*vfork*,*-unsafe-functions)
   if (pid == 0) {
     become(attempt);  // NOLINT(*Vfork*)
   }

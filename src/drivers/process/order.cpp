@@ -19,20 +19,23 @@ bool receive_exactly(int socket, void* buffer, std::size_t size) {
 // No field can hold a NUL: they are paths, variables and JSON.
 std::string Order::encode() const {
   const std::string position = std::to_string(std::to_underlying(number));
-  Words fields{files.home, files.run_folder,         files.key,
-               position,   may_start ? "start" : "", request};
+  const std::string secret_names = join(secrets, "=");
+  Words fields{files.home, files.run_folder, files.key, position, may_start ? "start" : "",
+               request,    secret_names};
   fields.insert(fields.end(), variables.begin(), variables.end());
   return join(fields, separator);
 }
 
 Order Order::decode(std::string_view bytes) {
   const Words fields = split(bytes, separator.front());
+  const Words secrets = split(fields.at(6), '=');
   return {
       .files = {std::string(fields.at(0)), std::string(fields.at(1)), std::string(fields.at(2))},
       .number = core::JobNumber{parse_number<std::uint32_t>(fields.at(3)).value_or(0)},
       .may_start = !fields.at(4).empty(),
       .request = std::string(fields.at(5)),
-      .variables = {fields.begin() + 6, fields.end()}};
+      .secrets = {secrets.begin(), secrets.end()},
+      .variables = {fields.begin() + 7, fields.end()}};
 }
 
 bool send_message(int socket, std::string_view message) {

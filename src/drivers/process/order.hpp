@@ -35,6 +35,8 @@ struct Order {
   bool may_start = false;
   /// The job's request, as JSON.
   std::string request;
+  /// The names of the secrets to mask.
+  std::vector<std::string> secrets;
   /// Variables that moorage adds, each as `NAME=value`.
   std::vector<std::string> variables;
 

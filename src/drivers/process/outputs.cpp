@@ -34,7 +34,9 @@ Result<core::Outputs> parse_outputs(std::string_view text) {
       outputs[name] = trim(line->substr(mark + 1));
       continue;
     }
-    const auto end = std::find(line + 1, lines.end(), trim(line->substr(mark + 2)));
+    const auto end = std::ranges::find(
+        line + 1, lines.end(), trim(line->substr(mark + 2)),
+        [](std::string_view each) { return each.substr(0, each.find_last_not_of(' ') + 1); });
     if (end == lines.end()) {
       return wrong("opens a value that is never closed");
     }

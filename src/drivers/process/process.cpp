@@ -183,7 +183,8 @@ class ProcessService final : public Service {
     Order order{.files = files_of(call),
                 .number = call.number,
                 .may_start = may_start,
-                .request = call.request};
+                .request = call.request,
+                .secrets = call.secrets};
     order.variables = {fmt::format("{}={}", key_variable, call.key),
                        "MOORAGE_OUTPUT=" + order.files.outputs(),
                        "MOORAGE_HOME=" + home_,

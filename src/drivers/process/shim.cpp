@@ -163,7 +163,7 @@ class Supervisor {
 
 class Shim {
  public:
-  Shim(int socket, const Secrets& secrets) : socket_(socket), secrets_(secrets) {
+  Shim(int socket, const Secrets& secrets) : socket_(socket), all_secrets_(secrets) {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     sigset_t wanted;
     sigemptyset(&wanted);
@@ -183,6 +183,7 @@ class Shim {
                   : std::unexpected(slot.error());
     }
     const json::value request = stored_object(order.request);
+    secrets_ = all_secrets_.only(order.secrets);
     JobLog log(order.files.log(), secrets_);
     Claim claim = slot->read();
     if (claim.stage == Claim::Stage::running) {
@@ -250,6 +251,8 @@ class Shim {
         send_signals(process, {SIGKILL});
       }
     }
+    // They are unfinished, and this shim may lack the secrets to mask in them.
+    ::unlink(order.files.outputs().c_str());
     claim.end(JobState::failed,
               "lost: its shim was killed, and what was left of it has been stopped");
   }
@@ -262,7 +265,7 @@ class Shim {
     }
     if (!secrets_.empty()) {
       const auto text = read_file(path, largest_outputs);
-      const std::string masked = text ? secrets_.mask(*text) : "";
+      const std::string masked = text ? secrets_.mask(*text, output_mask) : "";
       if (text != masked && write_file(path, masked) && text) {
         return masked.size();
       }
@@ -271,7 +274,9 @@ class Shim {
   }
 
   int socket_;
-  const Secrets& secrets_;
+  const Secrets& all_secrets_;
+  /// Those of the job in hand.
+  Secrets secrets_;
   Fd signals_;
 };
 

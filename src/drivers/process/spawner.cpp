@@ -62,8 +62,8 @@ std::pair<Fd, Fd> socket_pair() {
 
 /// So that `ps` does not show shims as so many `moorage run`s, nor `pkill -f` take them for one.
 void rename_process() {
-  constexpr std::string_view name = "moorage-shim";
-  ::prctl(PR_SET_NAME, name.data());
+  const std::string name = "moorage-shim";
+  ::prctl(PR_SET_NAME, name.c_str());
   if (const auto arguments = read_file("/proc/self/cmdline", std::size_t{16} << 20);
       arguments && !arguments->empty()) {
     std::memset(program_invocation_name, 0, arguments->size());
