@@ -76,6 +76,7 @@ class Run {
     /// More than one only with a late arrival.
     std::uint32_t open_jobs = 0;
     Time alarm = never;
+    Time ready_since = never;
     bool is_open = false;
     bool is_stalled = false;
     bool lacks_secret = false;
@@ -128,6 +129,7 @@ class Run {
   [[nodiscard]] bool has_open_hook(TaskIndex index) const;
   [[nodiscard]] bool has_free_slot() const { return local_jobs_ < flow_->max_active_tasks; }
   bool has_secrets(TaskIndex index);
+  bool knows_earlier_job(TaskIndex index);
   void try_start(TaskIndex index);
   [[nodiscard]] bool can_take_over(TaskIndex index, const Job& job) const;
   void take_over(TaskIndex index, JobNumber number);

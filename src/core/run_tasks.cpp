@@ -66,7 +66,7 @@ void Run::advance_waiting(TaskIndex index) {
     set_state(index, TaskState::retrying);
   } else {
     set_state(index, TaskState::queued);
-    if (!is_held_back(index) && has_secrets(index)) {
+    if (!is_held_back(index) && has_secrets(index) && knows_earlier_job(index)) {
       try_start(index);
     }
   }
@@ -107,6 +107,17 @@ bool Run::has_secrets(TaskIndex index) {
   }
   set_counted(task_tallies_[index].lacks_secret, !reason.empty(), tasks_lacking_secrets_);
   return reason.empty();
+}
+
+/// A job that was left may have failed since, and a new attempt must not inherit that failure.
+bool Run::knows_earlier_job(TaskIndex index) {
+  const Job* earlier = records_.latest_job(records_.tasks[index]);
+  if (earlier == nullptr || !can_take_over(index, *earlier)) {
+    return true;
+  }
+  Time& ready_since = task_tallies_[index].ready_since;
+  ready_since = std::min(ready_since, now_);
+  return has_looked_since(earlier->number, ready_since);
 }
 
 void Run::try_start(TaskIndex index) {
@@ -184,6 +195,7 @@ void Run::take_over(TaskIndex index, JobNumber number) {
 
 void Run::begin_attempt(TaskIndex index) {
   Task& task = edit(index);
+  task_tallies_[index].ready_since = never;
   ++task.attempt;
   task.started = now_;
   task.retry_at.reset();

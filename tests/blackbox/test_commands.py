@@ -254,7 +254,9 @@ def test_a_terminal_shows_remote_ids_and_what_each_task_waits_for(moorage, aws):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 120))
     command = [BINARY, "run", "flow.yaml"]
-    run = subprocess.Popen(command, cwd=moorage.folder, env=moorage.env | {"TERM": "xterm"}, stdout=theirs)
+    run = subprocess.Popen(
+        command, cwd=moorage.folder, env=moorage.env | {"TERM": "xterm"}, stdout=theirs
+    )
     os.close(theirs)
     screen = bytearray()
 

@@ -9,16 +9,17 @@ import time
 from collections import Counter
 
 from support.fake_aws import lose_reply
-from support.product import EMR, REDSHIFT, eventually, is_alive
+from support.product import EMR, REDSHIFT, is_alive
 
 CRASHES = int(os.environ.get("MOORAGE_CRASHES", "60"))
 STEPS = 4
+HOLD = "while test -e hold; do sleep 0.02; done"
 
 
 def write_flow(moorage, run_id):
     """Three chains, one for each driver, whose every job says which task it is."""
     drivers = {
-        "process": lambda name: f"run: 'echo {name} $$ >> processes; sleep 0.01'",
+        "process": lambda name: f"run: 'echo {name} $$ >> processes; sleep 0.01; {HOLD}'",
         "redshift": lambda name: REDSHIFT.replace("CALL load()", name),
         "emr": lambda name: EMR.replace("s3://jobs/model.py", name),
     }
@@ -47,6 +48,7 @@ def test_random_crashes_leave_no_duplicate_and_no_orphan(moorage, aws, impatient
         run_id = f"run{outcomes.total()}"
         write_flow(moorage, run_id)
         aws.job_seconds = 0.01
+        (moorage.folder / "hold").unlink(missing_ok=True)
         is_to_be_killed = chance.random() < 0.4
         command = ["run", "flow.yaml", "--id", run_id]
         # Each try lives a little longer, so that a slow machine gets there too.
@@ -62,6 +64,7 @@ def test_random_crashes_leave_no_duplicate_and_no_orphan(moorage, aws, impatient
             elif is_to_be_killed and chance.random() < 0.4:
                 # From here jobs never end by themselves, so any that is lost stays an orphan.
                 aws.job_seconds = None
+                (moorage.folder / "hold").touch()
         assert started.wait() == 0, started.output
 
         status = moorage.json("status", run_id)
@@ -69,11 +72,10 @@ def test_random_crashes_leave_no_duplicate_and_no_orphan(moorage, aws, impatient
         counts = jobs_started(moorage, aws)
         assert [name for name, count in counts.items() if count > 1] == []
         assert aws.live() == []
-        eventually(
-            lambda: (
-                not any(is_alive(line.split()[1]) for line in moorage.lines("processes")[-STEPS:])
-            )
-        )
+        ours = [
+            line.split() for line in moorage.lines("processes") if line.startswith(f"{run_id}-")
+        ]
+        assert [name for name, pid in ours if is_alive(pid)] == []
         for task in status["tasks"]:
             assert task["state"] != "succeeded" or counts[f"{run_id}-{task['id']}"] == 1
 

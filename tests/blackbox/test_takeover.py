@@ -50,6 +50,15 @@ def test_a_left_job_stays_listed_and_its_success_is_taken_once(moorage, aws):
     assert len(aws.jobs) == 2
 
 
+def test_a_left_job_that_has_failed_unseen_is_not_taken_over(moorage, aws):
+    moorage.flow(f"tasks: {{a: {{{LEFT}}}}}")
+    kill_and_leave(moorage)
+    aws.jobs[0].finish("failed")
+    aws.job_seconds = 0
+    moorage("restart", "r")
+    assert moorage.job_states("a") == ["failed", "succeeded"]
+
+
 @pytest.mark.parametrize(
     "change", ["not durable", "a hook ran", "the request differs", "upstream ran again"]
 )
