@@ -104,7 +104,7 @@ def running_restate(tools: Path, folder: Path, aws: FakeAws) -> Iterator[Restate
     )
     commands = [
         [str(server), "--no-logo", f"--config-file={config}"],
-        ["node", str(project / "worker.js"), str(restate.worker)],
+        ["node", str(project / "worker.mjs"), str(restate.worker)],
     ]
     with ExitStack() as running, (folder / "restate.log").open("w") as log:
         for command in commands:

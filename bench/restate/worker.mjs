@@ -1,4 +1,4 @@
-// The benchmark's workloads as a Restate service: node worker.js PORT
+// The benchmark's workloads as a Restate service: node worker.mjs PORT
 import { spawn } from "node:child_process";
 import http2 from "node:http2";
 import * as restate from "@restatedev/restate-sdk";
