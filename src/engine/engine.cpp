@@ -51,11 +51,12 @@ bool Engine::adopt(RunNumber run, bool as_caretaker, Time now) {
 void Engine::hold(store::Claim claim, core::Run::FlowPtr flow, bool as_caretaker, Time now) {
   const RunNumber number = claim.records.header.number;
   drop(number);
-  held_[number] = {.run = std::make_unique<core::Run>(std::move(claim.records), std::move(flow),
-                                                      around_.world, now),
-                   .epoch = claim.epoch,
-                   .is_caretaken = as_caretaker};
-  held_[number].run->set_caretaker(as_caretaker);
+  Held& held = held_[number];
+  held.run =
+      std::make_unique<core::Run>(std::move(claim.records), std::move(flow), around_.world, now);
+  held.epoch = claim.epoch;
+  held.is_caretaken = as_caretaker;
+  held.run->set_caretaker(as_caretaker);
   touched_.insert(number);
 }
 

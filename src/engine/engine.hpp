@@ -90,7 +90,7 @@ class Engine {
   void send(const Dispatch& dispatch);
   [[nodiscard]] Result<> reveal(std::string& request) const;
   drivers::Call make_call(const Held& held, const Ticket& ticket, const Dispatch& dispatch);
-  void mask(const core::Run& run, core::JobNumber job, core::Answer& answer) const;
+  void mask(const core::Run& run, core::JobNumber number, core::Answer& answer) const;
 
   Surroundings around_;
   std::map<core::RunNumber, Held> held_;
