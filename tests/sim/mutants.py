@@ -55,8 +55,7 @@ MUTANTS = [
         "recovery that submits before it reads a waiting kill",
         "engine/engine.cpp",
         "  take_commands(now);\n",
-        "  if (std::ranges::all_of(held_, [](auto& run) { return run.second.alarm != never; })) { take_commands(now); }\n"
-        "  may_have_commands_ = false;\n",
+        "  if (touched_.empty()) { take_commands(now); }\n",
     ),
     Mutant(
         "a search that does not wait for settle",
