@@ -24,9 +24,8 @@ std::string_view advice(int status) {
   switch (status & 0xFF) {
     case SQLITE_FULL:
     case SQLITE_IOERR:
-      return "; the disk may be full. Nothing recorded is lost, and nothing unrecorded was "
-             "started: "
-             "make room, then run `moorage resume`";
+      return "; the disk may be full. Nothing recorded is lost, and nothing unrecorded "
+             "was started: make room, then run `moorage resume`";
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
       return "; it is damaged, so restore it from a backup or use another --home";

@@ -72,9 +72,8 @@ std::optional<Claim> Store::claim(RunNumber run, const Claimant& claimant) {
   Claim claim{.records = read_run(run), .source = source_of(run)};
   {
     Query take = database_.query(
-        "UPDATE runs SET owner = ?, is_caretaken = ?, is_denied = 0, epoch = epoch + 1 WHERE "
-        "number = ? RETURNING "
-        "epoch");
+        "UPDATE runs SET owner = ?, is_caretaken = ?, is_denied = 0, epoch = epoch + 1 "
+        "WHERE number = ? RETURNING epoch");
     take.with(claimant.node, claimant.as_caretaker, run).next();
     claim.epoch = take.get<Epoch>();
   }
@@ -108,8 +107,8 @@ bool Store::write(const RunWrite& write) {
   bool flags_differ = false;
   {
     Query fence = database_.query(
-        "SELECT (has_work, has_obligations, is_denied) <> (?, ?, ?) FROM runs WHERE number = ? AND "
-        "epoch = ?");
+        "SELECT (has_work, has_obligations, is_denied) <> (?, ?, ?) FROM runs "
+        "WHERE number = ? AND epoch = ?");
     if (!fence.with(write.has_work, write.has_obligations, write.is_denied, run, write.epoch)
              .next()) {
       return false;
@@ -149,8 +148,8 @@ bool Store::write(const RunWrite& write) {
 void Store::write_header(const RunWrite& write) {
   static const auto update = sql_for<core::RunHeader>(
       "UPDATE runs SET ({columns}) = ({values}), has_work = ?, has_obligations = ?, is_denied = ?, "
-      "owner = CASE WHEN ? THEN NULL ELSE owner END, version = coalesce(?, version) WHERE number = "
-      "?");
+      "owner = CASE WHEN ? THEN NULL ELSE owner END, version = coalesce(?, version) "
+      "WHERE number = ?");
   const core::RunHeader& header = write.records->header;
   const auto version = write.changes.flow ? std::optional(save_flow(*write.source)) : std::nullopt;
   bind_record(database_.query(update.c_str()).with(), header)

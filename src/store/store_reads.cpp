@@ -10,8 +10,8 @@ using core::RunNumber;
 
 std::string select_runs(std::string_view rest) {
   return sql_for<core::RunHeader>(
-             "SELECT {columns}, coalesce(owner, ''), is_caretaken, is_denied, has_work, "
-             "has_obligations, "
+             "SELECT {columns}, coalesce(owner, ''), is_caretaken, is_denied, "
+             "has_work, has_obligations, "
              "number IN (SELECT run FROM commands WHERE was_applied IS NULL) FROM runs ") +
          std::string(rest);
 }
@@ -143,8 +143,8 @@ std::vector<core::Job> Store::unsettled_jobs(RunNumber run) {
 
 std::vector<NumberedEvent> Store::events(RunNumber run, std::int64_t after, std::size_t limit) {
   static const auto sql = sql_for<core::Event>(
-      "SELECT sequence, {columns} FROM events WHERE run = ? AND sequence > ? ORDER BY sequence "
-      "LIMIT ?");
+      "SELECT sequence, {columns} FROM events WHERE run = ? AND sequence > ? "
+      "ORDER BY sequence LIMIT ?");
   Query query = database_.query(sql.c_str());
   std::vector<NumberedEvent> events;
   for (query.with(run, after, limit); query.next();) {

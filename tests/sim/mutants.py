@@ -55,7 +55,8 @@ MUTANTS = [
         "recovery that submits before it reads a waiting kill",
         "engine/engine.cpp",
         "  take_commands(now);\n",
-        "  if (touched_.empty()) { take_commands(now); }\n",
+        "  const auto is_at_work = [](auto& run, bool idle) { return run.has_work() && !idle; };\n"
+        "  if (touched_.empty() || !any_run(is_at_work)) { take_commands(now); }\n",
     ),
     Mutant(
         "a search that does not wait for settle",
