@@ -21,6 +21,30 @@ EMR = (
     "jobDriver: {sparkSubmit: {entryPoint: 's3://jobs/model.py'}}}"
 )
 
+# Nothing listens here, so a test that forgets its fake reaches no real service.
+NOWHERE = "127.0.0.1:1"
+VENDOR_PREFIXES = ("AWS_", "GOOGLE_", "CLOUDSDK_", "GCE_", "BIGQUERY_", "KUBE", "PG")
+CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
+GOOGLE_APIS = ("BIGQUERY", "DATAPROC", "DATAFLOW", "IAMCREDENTIALS")
+
+
+def sealed_environment():
+    """Ours, less all that could lead to a real account, service, proxy or metadata server."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("MOORAGE_", *VENDOR_PREFIXES))
+        and not name.lower().endswith("_proxy")
+        and name not in CA_VARIABLES
+    }
+    return inherited | {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ENDPOINT_URL": f"http://{NOWHERE}",
+        "NO_GCE_CHECK": "true",
+        "GCE_METADATA_HOST": NOWHERE,
+        **{f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{api}": f"http://{NOWHERE}" for api in GOOGLE_APIS},
+    }
+
 
 def gate(name="go"):
     """A shell command that waits until `Product.open_gate(name)`, or for a few minutes."""
@@ -81,17 +105,9 @@ class Product:
     def __init__(self, folder):
         self.folder = folder
         self.home = folder / "home"
-        self.env = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("AWS_", "MOORAGE_"))
-        }
-        self.env |= {
+        self.env = sealed_environment() | {
             "HOME": str(folder),
             "MOORAGE_HOME": str(self.home),
-            "AWS_EC2_METADATA_DISABLED": "true",
-            # Nothing listens here, so a test that forgets its fake reaches no real service.
-            "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
             # Shims have no standard error, so their reports too must go to a file.
             "ASAN_OPTIONS": f"log_path={folder}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={folder}/sanitizer",
