@@ -104,7 +104,7 @@ def test_emr_gets_the_timeout_and_gives_its_usage(moorage, aws):
 
 def test_a_stopped_emr_application_is_started(moorage, aws):
     aws.job_seconds = 0
-    aws.application_state = "STOPPED"
+    aws.emr.application_state = "STOPPED"
     moorage.flow(f"tasks: {{a: {{{EMR}}}}}")
     moorage.run()
     assert (aws.count("start"), len(aws.jobs), moorage.task("a")["attempt"]) == (1, 1, 1)
@@ -178,7 +178,7 @@ def test_a_dead_connection_is_not_resent_behind_the_ledger(moorage, aws):
 
 def test_a_search_reads_every_page_and_touches_only_our_job(moorage, aws):
     aws.page_size = 2
-    others = [aws.add_job("emr", f"someone-else-{n}", f"token-{n}", {}) for n in range(5)]
+    others = [aws.emr.add("00fabc123", f"someone-else-{n}", {}) for n in range(5)]
     hold = Hold(after_serving=True)
     aws.next("submit", hold)
     moorage.flow(f"tasks: {{a: {{{EMR}}}}}")
@@ -309,7 +309,7 @@ def test_calls_keep_to_the_connections_rate(moorage, aws):
 def test_a_throttled_page_is_asked_for_again(moorage, aws):
     aws.page_size = 1
     for n in range(3):
-        aws.add_job("emr", f"someone-else-{n}", f"token-{n}", {})
+        aws.emr.add("00fabc123", f"someone-else-{n}", {})
     hold = Hold(after_serving=True)
     aws.next("submit", hold)
     moorage.flow(f"tasks: {{a: {{{EMR}}}}}")
@@ -320,8 +320,8 @@ def test_a_throttled_page_is_asked_for_again(moorage, aws):
         "find", lambda serve: serve(), lambda serve: serve(), error(429, "TooManyRequestsException")
     )
     moorage("kill", "r")
-    pages = [call.query.get("nextToken", ["0"])[0][-1] for call in aws.calls if call.verb == "find"]
-    assert pages == ["0", "1", "2", "2", "3"]
+    pages = [call.parameter("nextToken")[-1:] for call in aws.calls_to("find")]
+    assert pages == ["", "2", "1", "1", "0"]
 
 
 def test_rows_that_keep_failing_do_not_hide_that_a_statement_has_finished(moorage, aws):
