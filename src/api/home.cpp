@@ -5,20 +5,28 @@
 #include <unistd.h>
 
 #include "base/system.hpp"
+#include "drivers/installed.hpp"
 #include "flow/reader.hpp"
 
 namespace moorage::api {
 namespace {
 
-drivers::Connection read_connection(flow::Reader& reader, const flow::Node& node) {
-  reader.check_keys(node, "connection",
-                    {"endpoint", "region", "profile", "settle", "request_timeout", "rate_limits"});
+drivers::Connection read_connection(flow::Reader& reader, const flow::Node& node,
+                                    const std::filesystem::path& home) {
+  const Words settings = drivers::connection_keys();
+  Words known = settings;
+  known.insert(known.end(), {"settle", "request_timeout", "rate_limits"});
+  reader.check_keys(node, "connection", known);
   drivers::Connection connection{
-      .endpoint = reader.text(node.find("endpoint")).value_or(""),
-      .region = reader.text(node.find("region")).value_or(""),
-      .profile = reader.text(node.find("profile")).value_or(""),
       .settle = reader.duration(node.find("settle")),
       .request_timeout = reader.duration(node.find("request_timeout"), 10ms)};
+  for (const auto key : settings) {
+    if (const auto value = reader.text(node.find(key)); value && !value->empty()) {
+      connection.settings.emplace(key, is_among(key, "credentials kubeconfig")
+                                           ? (home / user_path(*value)).string()
+                                           : *value);
+    }
+  }
   if (const flow::Node* limits = node.find("rate_limits")) {
     constexpr auto verbs = names_of(core::Verb{});
     reader.check_keys(*limits, "`rate_limits`", Words(verbs.begin(), verbs.end()));
@@ -64,7 +72,7 @@ Config Home::read_config() const {
   if (const flow::Node* root = document.root();
       root != nullptr && reader.check_keys(*root, "config", {"connections"})) {
     for (const auto& [name, body] : reader.entries(root->find("connections"), "`connections`")) {
-      config.connections[name->text] = read_connection(reader, *body);
+      config.connections[name->text] = read_connection(reader, *body, path_);
     }
   }
   if (diagnostics.has_errors()) {

@@ -30,7 +30,7 @@ std::string read_at(const Fd& file, off_t offset) {
 std::string remote_line(const core::RunHeader& run, const core::Job& job) {
   const std::string& said = job.last_error.empty() ? job.detail : job.last_error;
   return fmt::format("{} {}{}{}\n", core::label(run.number, job), name_of(job.state),
-                     said.empty() ? "" : ": ", said);
+                     said.empty() ? "" : ": ", core::with_logs(said, job));
 }
 
 /// How much of one job's log has been passed on.
@@ -41,10 +41,6 @@ struct Cursor {
 
 bool pass_on(const Home& home, const core::RunHeader& run, const core::Job& job, Cursor& cursor,
              const LogSink& sink) {
-  if (!job.is_local()) {
-    const std::string line = remote_line(run, job);
-    return std::exchange(cursor.last_line, line) == line || sink(job, line);
-  }
   const Fd file = open_log(home, run, job);
   for (std::string chunk; file && !(chunk = read_at(file, cursor.offset)).empty();) {
     cursor.offset += static_cast<off_t>(chunk.size());
@@ -52,7 +48,8 @@ bool pass_on(const Home& home, const core::RunHeader& run, const core::Job& job,
       return false;
     }
   }
-  return true;
+  const std::string line = job.is_local() ? "" : remote_line(run, job);
+  return std::exchange(cursor.last_line, line) == line || sink(job, line);
 }
 
 }  // namespace

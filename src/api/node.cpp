@@ -12,7 +12,8 @@ Node::Node(const Parts& parts, drivers::Connections connections)
     : parts_(parts),
       installation_(parts.store.installation()),
       membership_(parts.presence.join()),
-      catalog_(parts.home.path(), std::move(connections), parts.spawner, parts.reactor),
+      catalog_(parts.home.path(), std::move(connections), parts.secrets, parts.spawner,
+               parts.reactor),
       engine_({membership_.node, parts.store, catalog_, *this, vocabulary_, parts.secrets}) {
   parts_.reactor.watch(membership_.fifo.get(), EPOLLIN, [this](std::uint32_t /*events*/) {
     std::array<char, 256> wake_ups{};
@@ -30,16 +31,6 @@ Node::Node(const Parts& parts, drivers::Connections connections)
 Node::~Node() {
   parts_.reactor.forget(membership_.fifo.get());
   parts_.presence.leave(membership_.node);
-}
-
-// 33 characters of lower-case letters, digits and hyphens, which every service takes as a token,
-// a name or an id. Random, so that a store restored from a backup never gives one out again.
-std::string Node::new_key() {
-  return fmt::format("moorage-{}-{}", installation_, random_token(16));
-}
-
-Result<std::string> Node::locate(const std::string& driver, const std::string& connection) {
-  return catalog_.locate(driver, connection);
 }
 
 core::Terms Node::terms(const core::Job& job) {

@@ -5,6 +5,7 @@
 #include "api/home.hpp"
 #include "core/world.hpp"
 #include "drivers/installed.hpp"
+#include "drivers/key.hpp"
 #include "engine/engine.hpp"
 #include "net/reactor.hpp"
 #include "store/presence.hpp"
@@ -30,8 +31,10 @@ class Node final : public core::World {
 
   engine::Engine& engine() { return engine_; }
 
-  std::string new_key() override;
-  Result<std::string> locate(const std::string& driver, const std::string& connection) override;
+  std::string new_key() override { return drivers::new_key(installation_); }
+  Result<std::string> locate(const core::Errand& errand) override {
+    return catalog_.locate(errand);
+  }
   core::Terms terms(const core::Job& job) override;
   std::optional<std::string> variable(const std::string& name) override;
   bool has_secret(const std::string& name) override { return parts_.secrets.has(name); }

@@ -7,6 +7,7 @@
 #include "base/json.hpp"
 #include "core/request.hpp"
 #include "core/waiting.hpp"
+#include "drivers/installed.hpp"
 
 namespace moorage::api {
 namespace {
@@ -70,6 +71,7 @@ json::object describe_run(const store::RunEntry& run, const core::RunRecords& re
 json::object describe_job(const core::RunHeader& run, const core::Job& job) {
   json::object described = core::describe_job(run.number, job);
   described["run"] = run.id;
+  described["console"] = text_or_null(drivers::console_link(job));
   return described;
 }
 

@@ -1,5 +1,9 @@
 #include "base/json.hpp"
 
+#include <cmath>
+
+#include "base/text.hpp"
+
 namespace moorage {
 
 Result<json::value> parse_json(std::string_view text) {
@@ -34,6 +38,11 @@ std::string text_member(const json::value& object, std::string_view key) {
   return text != nullptr ? std::string(*text) : std::string();
 }
 
+std::string text_member(const json::object& object, std::string_view key) {
+  const auto* found = object.if_contains(key);
+  return found != nullptr && found->is_string() ? std::string(found->get_string()) : std::string();
+}
+
 const json::array& array_member(const json::value& object, std::string_view key) {
   static const json::array nothing;
   const auto* array = member(object, key).if_array();
@@ -43,6 +52,47 @@ const json::array& array_member(const json::value& object, std::string_view key)
 std::optional<double> number_member(const json::value& object, std::string_view key) {
   const auto& value = member(object, key);
   return value.is_number() ? std::optional(value.to_number<double>()) : std::nullopt;
+}
+
+const json::value& value_at(const json::value& root, std::string_view pointer) {
+  static const json::value nothing;
+  json::error_code absent;
+  const json::value* found = root.find_pointer(pointer, absent);
+  return found != nullptr ? *found : nothing;
+}
+
+std::string text_at(const json::value& root, std::string_view pointer) {
+  const json::value& value = value_at(root, pointer);
+  return value.is_null() ? "" : plain_text(value);
+}
+
+const json::array& array_at(const json::value& root, std::string_view pointer) {
+  static const json::array nothing;
+  const auto* array = value_at(root, pointer).if_array();
+  return array != nullptr ? *array : nothing;
+}
+
+const json::object& object_at(const json::value& root, std::string_view pointer) {
+  static const json::object nothing;
+  const auto* object = value_at(root, pointer).if_object();
+  return object != nullptr ? *object : nothing;
+}
+
+std::optional<double> number_at(const json::value& root, std::string_view pointer) {
+  return parse_number<double>(text_at(root, pointer));
+}
+
+std::optional<Time> time_at(const json::value& root, std::string_view pointer) {
+  constexpr double latest_second = 1e14;
+  if (const auto seconds = number_at(root, pointer); seconds >= 0 && seconds < latest_second) {
+    return Time(Duration(std::llround(*seconds * 1000)));
+  }
+  return parse_time(text_at(root, pointer));
+}
+
+json::object& inner_object(json::object& object, std::string_view key) {
+  json::value& inner = object[key];
+  return inner.is_object() ? inner.get_object() : inner.emplace_object();
 }
 
 json::value text_or_null(std::string_view text) {

@@ -13,6 +13,8 @@ namespace moorage {
 /// An expected failure, worded for the user.
 struct Error {
   std::string message;
+  /// Trying again later may work, with nothing changed.
+  bool may_pass = false;
 };
 
 template <class T = void>

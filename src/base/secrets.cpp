@@ -13,9 +13,10 @@ namespace {
 /// The lines of a longer secret are masked by themselves too, but for the likes of `}`.
 constexpr std::size_t shortest_masked_line = 8;
 
-/// Rewrites each reference, in every string of `value`, with `replacement(name)`.
-template <class Replacement>
-void replace_references(json::value& value, const Replacement& replacement) {
+}  // namespace
+
+void replace_references(json::value& value,
+                        const std::function<std::string(std::string_view)>& replacement) {
   if (auto* object = value.if_object()) {
     for (auto& entry : *object) {
       replace_references(entry.value(), replacement);
@@ -35,13 +36,13 @@ void replace_references(json::value& value, const Replacement& replacement) {
   }
 }
 
-}  // namespace
-
 std::string secret_reference(std::string_view name) { return fmt::format("{0}{1}{0}", '\0', name); }
 
 void spell_references(json::value& request) {
-  replace_references(
-      request, [](std::string_view name) { return fmt::format("${{{{ secrets.{} }}}}", name); });
+  replace_references(request, [](std::string_view name) {
+    return fmt::format("${{{{ {}{} }}}}", name.starts_with(job_reference_prefix) ? "" : "secrets.",
+                       name);
+  });
 }
 
 bool is_own_credential(std::string_view variable) {
@@ -121,15 +122,21 @@ Secrets Secrets::from_environment() {
 }
 
 Secrets Secrets::only(const std::vector<std::string>& names) const {
-  auto values = values_;
-  std::erase_if(values,
-                [&](const auto& secret) { return std::ranges::count(names, secret.first) == 0; });
+  std::map<std::string, std::string, std::less<>> values;
+  for (const auto& name : names) {
+    if (const auto found = values_.find(name); found != values_.end()) {
+      values.insert(*found);
+    }
+  }
   return Secrets(std::move(values));
 }
 
 Result<> Secrets::reveal(json::value& request) const {
   Result<> outcome;
   replace_references(request, [&](std::string_view name) {
+    if (name.starts_with(job_reference_prefix)) {
+      return secret_reference(name);
+    }
     const auto found = values_.find(name);
     if (found == values_.end()) {
       outcome = fail("the secret {1} is not set: export {0}{1}", secret_variable_prefix, name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -18,6 +19,11 @@ inline constexpr std::string_view output_mask = "***secret***";
 /// What stands for a secret in stored text: its name between two NUL bytes. Outside text may not
 /// hold a NUL, so it cannot forge one.
 std::string secret_reference(std::string_view name);
+/// A reference whose name starts so is to a fact about the job, which its driver fills in.
+inline constexpr std::string_view job_reference_prefix = "job.";
+/// Rewrites each reference, in every string of `value`, with `replacement(name)`.
+void replace_references(json::value& value,
+                        const std::function<std::string(std::string_view)>& replacement);
 /// Spells each reference in a request as the author wrote it, for people to read.
 void spell_references(json::value& request);
 

@@ -2,12 +2,16 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/text.hpp"
 
 namespace moorage {
 
@@ -49,6 +53,37 @@ Result<> write_file(const std::string& path, std::string_view content) {
   return {};
 }
 
+Result<std::string> read_text(const std::string& path) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  auto text = read_file(path, std::size_t{16} << 20);
+  if (text) {
+    const auto start = text->starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
+    *text = std::string(trim(std::string_view(*text).substr(start)));
+  }
+  return text;
+}
+
+Result<> replace_file(const std::string& path, std::string_view content) {
+  const std::string draft = fmt::format("{}.{}", path, random_token(6));
+  const Fd file = open_file(draft, O_WRONLY | O_CREAT | O_EXCL);
+  const Fd folder = open_file(path.substr(0, path.rfind('/') + 1) + ".", O_RDONLY);
+  if (file && write_all(file.get(), content) && ::fsync(file.get()) == 0 &&
+      std::rename(draft.c_str(), path.c_str()) == 0 && ::fsync(folder.get()) == 0) {
+    return {};
+  }
+  auto failure = fail("cannot write {}: {}", path, system_error());
+  ::unlink(draft.c_str());
+  return failure;
+}
+
+Fd memory_file(std::string_view content) {
+  Fd file(::memfd_create("moorage", MFD_CLOEXEC));
+  if (!write_all(file.get(), content) || ::lseek(file.get(), 0, SEEK_SET) != 0) {
+    file.close();
+  }
+  return file;
+}
+
 bool write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const auto count = ::write(fd, bytes.data(), bytes.size());
@@ -80,6 +115,14 @@ std::string system_error() { return std::generic_category().message(errno); }
 std::optional<std::string> environment_variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::string setting(const std::string& name) {
+  return std::string(trim(environment_variable(name).value_or("")));
+}
+
+std::string user_path(std::string_view path) {
+  return path.starts_with("~/") ? setting("HOME").append(path.substr(1)) : std::string(path);
 }
 
 std::string host_name() {

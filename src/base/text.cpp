@@ -51,6 +51,15 @@ Words split(std::string_view text, char separator) {
   return words;
 }
 
+std::string first_of(std::initializer_list<std::string_view> candidates) {
+  const auto* found = std::ranges::find_if_not(candidates, &std::string_view::empty);
+  return std::string(found != candidates.end() ? *found : "");
+}
+
+bool is_among(std::string_view word, std::string_view words) {
+  return !word.empty() && std::ranges::count(split(words, ' '), word) > 0;
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });

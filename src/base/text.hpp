@@ -14,6 +14,10 @@ using Words = std::vector<std::string_view>;
 
 std::string_view trim(std::string_view text);
 Words split(std::string_view text, char separator);
+/// The first that is not empty.
+std::string first_of(std::initializer_list<std::string_view> candidates);
+/// Whether `word` is among `words`, which have a space between each two.
+bool is_among(std::string_view word, std::string_view words);
 std::string lower_case(std::string_view text);
 std::string upper_case(std::string_view text);
 bool is_ascii_alnum(char c);

@@ -45,10 +45,17 @@ std::vector<std::string> task_row(const core::RunRecords& run, const core::Task&
 
 std::string job_note(const core::RunHeader& run, const core::Job& job) {
   if (!job.is_open()) {
-    return job.search_until
-               ? "ended, and watched for a late arrival until " +
-                     format_time(std::chrono::floor<std::chrono::seconds>(*job.search_until))
-               : job.detail;
+    std::vector<std::string> parts{
+        job.state == core::JobState::succeeded ? job.detail : core::with_logs(job.detail, job)};
+    for (const auto& [name, amount] : job.usage) {
+      parts.push_back(fmt::format("{}={}", name, amount));
+    }
+    if (job.search_until) {
+      parts.push_back("(watched for a late arrival until " +
+                      format_time(std::chrono::floor<std::chrono::seconds>(*job.search_until)) +
+                      ")");
+    }
+    return std::string(trim(join(parts, " ")));
   }
   if (job.intent == core::Intent::leave && job.state == core::JobState::active) {
     return "left running on purpose";

@@ -6,6 +6,7 @@
 
 #include "cli/options.hpp"
 #include "cli/terminal.hpp"
+#include "drivers/postgres/postgres.hpp"
 
 namespace moorage::cli {
 namespace {
@@ -20,6 +21,7 @@ class Parser {
     add_running();
     add_stopping();
     add_reading();
+    add_asking();
   }
 
   int run(int argc, char** argv) {
@@ -146,6 +148,19 @@ class Parser {
         ->required();
   }
 
+  void add_asking() {
+    reader("sweep", sweep, "List live jobs with our keys that the ledger has forgotten")
+        ->add_option("--cancel", options_.names,
+                     "Cancel those with these ids, and wait for them to stop")
+        ->type_name("ID");
+    CLI::App* test = app_.add_subcommand("connections", "Try the connections")
+                         ->require_subcommand(1)
+                         ->add_subcommand("test", "Say who we are for each connection")
+                         ->callback([this] { handler_ = test_connections; });
+    test->add_option("NAME", options_.names, "Only these");
+    test->add_flag("--json", options_.json, "Print JSON");
+  }
+
   CLI::App app_{"Runs workflows, and keeps custody of the jobs that they start.", "moorage"};
   Options options_;
   Handler handler_ = nullptr;
@@ -155,6 +170,8 @@ void prepare_process() {
   // A closed pipe or a file size limit is an error to report, and no reason to drop a run.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  // Our parent may have had children reaped unseen.
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);
   // If a standard stream was closed, the next file that we open must not take its place.
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0) {
@@ -170,6 +187,9 @@ int main(int argc, char** argv) {
   using namespace moorage::cli;
   try {
     prepare_process();
+    if (argc == 2 && argv[1] == moorage::drivers::postgres::client_command) {
+      return moorage::drivers::postgres::be_client();
+    }
     return Parser().run(argc, argv);
   } catch (const std::exception& fault) {
     complain(fault.what());

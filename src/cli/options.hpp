@@ -27,6 +27,8 @@ struct Options {
   std::string flow;
   std::vector<std::string> flows;
   std::vector<std::string> params;
+  /// Of connections, or of forgotten jobs.
+  std::vector<std::string> names;
   std::string run;
   std::string task;
   std::string job;
@@ -68,5 +70,9 @@ Outcome jobs(const api::Home& home, const Options& options);
 Outcome logs(const api::Home& home, const Options& options);
 Outcome history(const api::Home& home, const Options& options);
 Outcome check(const api::Home& home, const Options& options);
+
+// service_commands.cpp
+Outcome sweep(const api::Home& home, const Options& options);
+Outcome test_connections(const api::Home& home, const Options& options);
 
 }  // namespace moorage::cli

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "cli/format.hpp"
 #include "cli/terminal.hpp"
+#include "drivers/installed.hpp"
 
 namespace moorage::cli {
 namespace {
@@ -139,14 +140,15 @@ Outcome jobs(const api::Home& home, const Options& options) {
     return Exit::success;
   }
   Table table(4);
-  table.add({"JOB", "RUN", "TASK", "DRIVER", "STATE", "AGE", "REMOTE ID", ""});
+  table.add({"JOB", "RUN", "TASK", "DRIVER", "STATE", "AGE", "REMOTE ID", "", ""});
   api::for_each_job(session, options.all, [&](const store::RunEntry& run, const core::Job& job) {
     const bool is_unwatched = job.is_open() && run.owner.empty();
     table.add({core::JobId{run.header.number, job.number}.text(), run.header.id, job.task,
                job.driver, std::string(name_of(job.state)),
                elapsed(job.created, job.ended, current_time()), job.remote_id,
                job_note(run.header, job) +
-                   (is_unwatched ? " (as last seen: no moorage is watching it)" : "")});
+                   (is_unwatched ? " (as last seen: no moorage is watching it)" : ""),
+               drivers::console_link(job)});
   });
   print(table.size() > 1 ? table.text()
                          : fmt::format("there are no {}jobs\n", options.all ? "" : "live "));

@@ -352,7 +352,11 @@ void Custody::observe(Sighting sighting, Time now) {
   set(job_->handle, std::move(sighting.handle));
   set(job_->remote_id, std::move(sighting.remote_id));
   set(job_->doubt_since, std::nullopt);
+  if (!sighting.logs.empty()) {
+    set(job_->logs, std::move(sighting.logs));
+  }
   if (is_final(sighting.state)) {
+    job_->usage = std::move(sighting.usage);
     job_->exit_code = sighting.exit_code;
     job_->outputs = std::move(sighting.outputs);
     end(sighting.state, std::move(sighting.detail), now);

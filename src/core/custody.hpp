@@ -38,6 +38,8 @@ class Custody {
   bool has_looked_since(Time time, Time now);
   /// Whether every send before the last is known to have had no effect.
   [[nodiscard]] bool is_first_doubt() const { return only_this_send_is_in_doubt_; }
+  /// Whether something is held up until we hear how the job is at this moment.
+  [[nodiscard]] bool is_pressing() const { return job_->is_stopping() || look_wanted_; }
   /// Where the search has got to; empty at its start.
   [[nodiscard]] const std::string& search_page() const { return search_page_; }
 

@@ -41,6 +41,10 @@ enum class Guard : std::uint8_t {
   none,
 };
 
+constexpr auto names_of(Guard /*tag*/) {
+  return std::to_array<std::string_view>({"own_id", "token", "marker", "transaction", "none"});
+}
+
 /// What a service guarantees.
 struct Terms {
   Guard guard = Guard::none;
@@ -63,11 +67,13 @@ struct Sighting {
   std::string handle;
   /// Tells one job from another.
   std::string remote_id;
-  /// `active`, `succeeded`, `failed` or `cancelled`.
+  /// `active`, or a final state. What we fenced a key with is `abandoned`.
   JobState state = JobState::active;
   std::string detail;
   std::optional<int> exit_code;
   Outputs outputs;
+  Outputs usage;
+  std::string logs;
 };
 
 struct Answer {
@@ -96,6 +102,8 @@ struct Answer {
   std::string next_page;
   /// The trouble lies with our credentials, so another node might do better.
   bool is_denied = false;
+  /// The service asked us to slow down, or is full.
+  bool is_throttled = false;
 
   static Answer seen(Sighting sighting) {
     Answer answer{.kind = Kind::seen};

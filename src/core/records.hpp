@@ -83,6 +83,10 @@ struct Job {
   std::string last_error;
   std::optional<int> exit_code;
   Outputs outputs;
+  /// What it consumed, as its service counts.
+  Outputs usage;
+  /// Where its service keeps its logs.
+  std::string logs;
   Time created;
   std::optional<Time> ended;
 

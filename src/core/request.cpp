@@ -44,6 +44,8 @@ json::object describe_job(RunNumber run, const Job& job) {
       {"created", format_time(job.created)},
       {"ended", time_or_null(job.ended)},
       {"outputs", outputs_to_json(job.outputs)},
+      {"usage", outputs_to_json(job.usage)},
+      {"logs", text_or_null(job.logs)},
       {"target", stored_object(job.target)},
       {"request", std::move(request)},
   };

@@ -51,9 +51,7 @@ class Run {
   /// When `advance` next has something to do.
   [[nodiscard]] Time next_alarm() const;
 
-  [[nodiscard]] const std::string& search_page(JobNumber job) const {
-    return tally(job).custody.search_page();
-  }
+  [[nodiscard]] const Custody& custody(JobNumber job) const { return tally(job).custody; }
   [[nodiscard]] const RunRecords& records() const { return records_; }
   [[nodiscard]] const RunHeader& header() const { return records_.header; }
   [[nodiscard]] const flow::Flow& flow() const { return *flow_; }

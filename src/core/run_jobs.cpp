@@ -124,10 +124,10 @@ void Run::account_for_job(JobNumber number) {
     count = count + (is ? 1U : 0U) - (was ? 1U : 0U);
   };
   follow(unknown_jobs_, before == JobState::unknown, job.state == JobState::unknown);
-  if (job.is_local() && !job.is_hook) {
-    follow(local_jobs_, !is_final(before), job.is_open());
-  }
   if (watched.task != no_task) {
+    if (flow_->tasks[watched.task].is_process && !job.is_hook) {
+      follow(local_jobs_, !is_final(before), job.is_open());
+    }
     follow(task_tallies_[watched.task].open_jobs, !is_final(before), job.is_open());
   }
   set_counted(watched.is_obligation, job.is_obligation(), obligations_);

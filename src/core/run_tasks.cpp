@@ -128,8 +128,8 @@ void Run::try_start(TaskIndex index) {
     if (task_tallies_[index].open_jobs > 0) {
       return true;
     }
-    const bool lacks_slot = definition.role == Role::work &&
-                            definition.driver == flow::process_driver && !has_free_slot();
+    const bool lacks_slot =
+        definition.role == Role::work && definition.is_process && !has_free_slot();
     if (lacks_slot) {
       waiting_for_slot_.insert(index);
     }
@@ -159,9 +159,12 @@ void Run::try_start(TaskIndex index) {
     return;
   }
   auto request = scope.request();
-  auto target = world_.locate(definition.driver, definition.connection);
-  if (!request || !target) {
-    cannot_start(request ? target.error() : request.error());
+  auto target =
+      request
+          ? world_.locate({definition.driver, definition.connection, *request, header().flow_path})
+          : request;
+  if (!target) {
+    cannot_start(target.error());
   } else if (may_take_over && earlier->driver == definition.driver &&
              earlier->request == *request && earlier->target == *target) {
     begin_attempt(index);
@@ -231,7 +234,7 @@ void Run::advance_running(TaskIndex index) {
         false);
   } else if (!job.is_open()) {
     take_outputs(index);
-    fail_attempt(index, job.detail, true);
+    fail_attempt(index, with_logs(job.detail, job), true);
   } else if (const Time deadline = attempt_deadline(index);
              now_ >= deadline && has_looked_since(job.number, deadline)) {
     stop_job_of(index, Intent::cancel);
@@ -249,6 +252,7 @@ void Run::take_outputs(TaskIndex index) {
   Task& task = edit(index);
   if (const Job* job = records_.latest_job(task); job != nullptr && job->attempt == task.attempt) {
     task.outputs = job->outputs;
+    task.outputs.insert(job->usage.begin(), job->usage.end());
     if (!job->is_local() && !job->remote_id.empty()) {
       task.outputs["remote_id"] = job->remote_id;
     }

@@ -54,6 +54,10 @@ std::string label(RunNumber run, const Job& job) {
                      job.remote_id.empty() ? "" : " ", job.remote_id);
 }
 
+std::string with_logs(std::string_view text, const Job& job) {
+  return job.logs.empty() ? std::string(text) : fmt::format("{}; logs: {}", text, job.logs);
+}
+
 std::string waiting_for(RunNumber run, const Job& job) {
   std::string what;
   if (job.state == JobState::unknown) {

@@ -8,6 +8,8 @@ namespace moorage::core {
 
 /// "j3.1 (aws/redshift d9b6c0c9)".
 std::string label(RunNumber run, const Job& job);
+/// `text`, and where the job's service keeps its logs.
+std::string with_logs(std::string_view text, const Job& job);
 
 /// The reason of a task that is held for want of a secret.
 std::string missing_secret(std::string_view name);

@@ -9,6 +9,15 @@
 
 namespace moorage::core {
 
+/// What decides where a job goes.
+struct Errand {
+  std::string_view driver;
+  std::string_view connection;
+  /// JSON, with secrets as references.
+  std::string_view request;
+  std::string_view flow_path;
+};
+
 /// The facts that a run needs from outside itself. Asking changes nothing.
 class World {
  public:
@@ -16,8 +25,8 @@ class World {
 
   /// Unique to one submission, and naming this installation.
   virtual std::string new_key() = 0;
-  /// Where a driver would send a job over this connection today: a job's `target`.
-  virtual Result<std::string> locate(const std::string& driver, const std::string& connection) = 0;
+  /// Where the task's driver would send this request today: a job's `target`.
+  virtual Result<std::string> locate(const Errand& errand) = 0;
   virtual Terms terms(const Job& job) = 0;
   /// A variable of the environment that tasks inherit.
   virtual std::optional<std::string> variable(const std::string& name) = 0;

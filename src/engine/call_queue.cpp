@@ -7,6 +7,9 @@ namespace moorage::engine {
 using core::all_verbs;
 using core::Verb;
 
+/// How long after one batch we wait for the next to fill.
+constexpr Duration gathering = 250ms;
+
 std::size_t CallQueue::Lines::batch(Verb verb) const {
   return verb == Verb::poll ? service->poll_batch() : 1;
 }
@@ -14,19 +17,17 @@ std::size_t CallQueue::Lines::batch(Verb verb) const {
 Time CallQueue::Lines::ready_at(Verb verb) const {
   const Line& line = by_verb[verb];
   const bool is_full = line.in_flight >= service->concurrency() * batch(verb);
-  return line.is_empty() || is_full ? never : line.limit.ready_at();
+  if (line.is_empty() || is_full || !service->is_ready()) {
+    return never;
+  }
+  const bool may_grow = line.urgent.empty() && line.waiting.size() < batch(verb);
+  return std::max(service->rate_limit(verb).ready_at(),
+                  may_grow ? line.last_taken + gathering : Time{});
 }
 
 CallQueue::Lines& CallQueue::lines_of(drivers::Service& service) {
   const auto found = std::ranges::find(services_, &service, &Lines::service);
-  if (found != services_.end()) {
-    return *found;
-  }
-  Lines& lines = services_.emplace_back(&service);
-  for (const Verb verb : all_verbs) {
-    lines.by_verb[verb].limit = service.rate_limit(verb);
-  }
-  return lines;
+  return found != services_.end() ? *found : services_.emplace_back(&service);
 }
 
 void CallQueue::push(drivers::Service& service, Verb verb, Ticket ticket, bool is_urgent) {
@@ -36,6 +37,11 @@ void CallQueue::push(drivers::Service& service, Verb verb, Ticket ticket, bool i
 
 std::vector<Dispatch> CallQueue::take(
     Time now, const std::function<bool(drivers::Service&, Verb, const Ticket&)>& begin) {
+  for (const Lines& lines : services_) {
+    if (!std::ranges::all_of(lines.by_verb.values, &Line::is_empty)) {
+      lines.service->get_ready(now);
+    }
+  }
   std::vector<Dispatch> dispatches;
   for (const Verb verb : all_verbs) {
     for (Lines& lines : services_) {
@@ -48,7 +54,8 @@ std::vector<Dispatch> CallQueue::take(
           }
         }
         if (!dispatch.tickets.empty()) {
-          line.limit.take(now);
+          lines.service->rate_limit(verb).take(now);
+          line.last_taken = now;
           line.in_flight += dispatch.tickets.size();
           dispatches.push_back(std::move(dispatch));
         }
@@ -79,14 +86,12 @@ Time CallQueue::next_alarm() const {
   return next;
 }
 
-std::size_t CallQueue::in_flight() const {
-  std::size_t count = 0;
-  for (const Lines& lines : services_) {
-    for (const Line& line : lines.by_verb.values) {
-      count += line.in_flight;
-    }
-  }
-  return count;
+bool CallQueue::is_busy() const {
+  return std::ranges::any_of(services_, [](const Lines& lines) {
+    return lines.service->is_busy() ||
+           std::ranges::any_of(lines.by_verb.values,
+                               [](const Line& line) { return line.in_flight > 0; });
+  });
 }
 
 }  // namespace moorage::engine

@@ -38,14 +38,15 @@ class CallQueue {
 
   /// When `take` will next have something.
   [[nodiscard]] Time next_alarm() const;
-  [[nodiscard]] std::size_t in_flight() const;
+  /// Whether any service is being waited for.
+  [[nodiscard]] bool is_busy() const;
 
  private:
   struct Line {
     /// Calls about jobs that are stopping.
     std::deque<Ticket> urgent;
     std::deque<Ticket> waiting;
-    net::RateLimit limit;
+    Time last_taken;
     std::size_t in_flight = 0;
 
     [[nodiscard]] bool is_empty() const { return urgent.empty() && waiting.empty(); }

@@ -2,14 +2,23 @@
 
 #include <algorithm>
 
-#include "base/json.hpp"
 #include "base/text.hpp"
+#include "engine/secrecy.hpp"
 
 namespace moorage::engine {
 namespace {
 
 using core::RunNumber;
 using core::Verb;
+
+drivers::Call call_about(const core::Run& run, core::JobNumber number) {
+  drivers::Call call = drivers::Call::about(run.records().job(number), run.custody(number));
+  call.run_id = run.header().id;
+  call.run_folder = run.header().folder;
+  call.flow = run.header().flow;
+  call.secrets = run.flow().secrets;
+  return call;
+}
 
 }  // namespace
 
@@ -110,7 +119,7 @@ void Engine::step(Time now) {
     patrol(now);
   }
   take_commands(now);
-  take_answers(now);
+  std::vector<Ending> endings = take_answers(now);
   for (auto alarm = alarms_.begin(); alarm != alarms_.end() && alarm->first <= now; ++alarm) {
     touched_.insert(alarm->second);
   }
@@ -118,9 +127,14 @@ void Engine::step(Time now) {
   const std::vector<Dispatch> dispatches = begin_calls(now);
   // A call that has begun, or was not wanted after all, moves its job's alarm.
   advance(now);
-  commit();
+  const std::vector<RunNumber> lost = commit();
   for (const Dispatch& dispatch : dispatches) {
     send(dispatch);
+  }
+  for (auto& [run, service, call] : endings) {
+    if (std::ranges::count(lost, run) == 0 && reveal(call.request, around_.secrets)) {
+      service->release(std::move(call));
+    }
   }
 }
 
@@ -141,44 +155,25 @@ void Engine::take_commands(Time now) {
   }
 }
 
-void Engine::take_answers(Time now) {
+std::vector<Engine::Ending> Engine::take_answers(Time now) {
+  std::vector<Ending> endings;
   for (auto& [ticket, verb, answer] : std::exchange(inbox_, {})) {
-    if (Held* held = holder_of(ticket)) {
-      mask(*held->run, ticket.job, answer);
-      held->run->answer({ticket.job, verb}, std::move(answer), now);
-      touched_.insert(ticket.run);
+    const Held* held = holder_of(ticket);
+    if (held == nullptr) {
+      continue;
+    }
+    core::Run& run = *held->run;
+    const core::Job& job = run.records().job(ticket.job);
+    const bool was_open = job.is_open();
+    mask(answer, job, around_.secrets.only(run.flow().secrets));
+    run.answer({ticket.job, verb}, std::move(answer), now);
+    touched_.insert(ticket.run);
+    if (was_open && !job.is_open() && !job.handle.empty() && !job.is_local()) {
+      endings.push_back({ticket.run, &around_.catalog.service(job.driver, job.target),
+                         call_about(run, ticket.job)});
     }
   }
-}
-
-/// Services quote requests back in their errors, and queries can select anything.
-void Engine::mask(const core::Run& run, core::JobNumber number, core::Answer& answer) const {
-  const core::Job& job = run.records().job(number);
-  const Secrets secrets = around_.secrets.only(run.flow().secrets);
-  // What we cannot mask, we do not keep. A local job's shim has masked its own.
-  std::string request = job.is_local() ? "" : job.request;
-  const Result<> can_mask = reveal(request);
-  const auto masked = [&](const std::string& text) {
-    return can_mask || text.empty()
-               ? one_line(secrets.mask(text))
-               : "the service's words are withheld, as " + can_mask.error().message;
-  };
-  answer.message = masked(answer.message);
-  for (core::Sighting& sighting : answer.sightings) {
-    sighting.detail = masked(sighting.detail);
-    if (!can_mask && sighting.state == core::JobState::succeeded) {
-      // Leaves the outputs for a while to a node that has the secret.
-      answer.kind = core::Answer::Kind::try_later;
-      answer.message = "its outputs cannot be kept, as " + can_mask.error().message;
-      answer.is_denied = true;
-    }
-    if (!can_mask) {
-      sighting.outputs.clear();
-    }
-    for (auto& [name, value] : sighting.outputs) {
-      value = job.is_local() ? value : secrets.mask(value, output_mask);
-    }
-  }
+  return endings;
 }
 
 void Engine::advance(Time now) {
@@ -192,7 +187,7 @@ void Engine::advance(Time now) {
     for (const auto [job_number, verb] : held.run->take_wants()) {
       const core::Job& job = held.run->records().job(job_number);
       queue_.push(around_.catalog.service(job.driver, job.target), verb,
-                  {number, held.epoch, job_number}, job.is_stopping());
+                  {number, held.epoch, job_number}, held.run->custody(job_number).is_pressing());
     }
     alarms_.erase({held.alarm, number});
     held.alarm = held.run->next_alarm();
@@ -211,7 +206,7 @@ std::vector<Dispatch> Engine::begin_calls(Time now) {
   });
 }
 
-void Engine::commit() {
+std::vector<RunNumber> Engine::commit() {
   std::vector<store::RunWrite> writes;
   for (const RunNumber number : std::exchange(touched_, {})) {
     const auto found = held_.find(number);
@@ -236,9 +231,9 @@ void Engine::commit() {
     }
   }
   if (writes.empty()) {
-    return;
+    return {};
   }
-  const std::vector<RunNumber> lost = around_.store.commit(writes);
+  std::vector<RunNumber> lost = around_.store.commit(writes);
   for (const auto& write : writes) {
     const RunNumber number = write.records->header.number;
     if (std::ranges::count(lost, number) > 0) {
@@ -247,6 +242,7 @@ void Engine::commit() {
       drop(number);
     }
   }
+  return lost;
 }
 
 // ---- Calls
@@ -260,70 +256,35 @@ void Engine::send(const Dispatch& dispatch) {
       continue;
     }
     drivers::Call call = make_call(*held, ticket, dispatch);
-    // A missing secret stops a submit, but must not stand in the way of a cancel.
-    if (const auto revealed = reveal(call.request); !revealed && dispatch.verb == Verb::submit) {
+    // A missing secret stops a submit, but must not stand in the way of a cancel that can do
+    // without.
+    const Result<> revealed = reveal(call.request, around_.secrets);
+    if (!revealed && dispatch.verb == Verb::submit) {
       call.reply(core::Answer::refused(revealed.error().message));
+    } else if (!revealed && dispatch.service->always_needs_secrets()) {
+      call.reply({.kind = core::Answer::Kind::try_later,
+                  .message = revealed.error().message,
+                  .is_denied = true});
     } else {
       calls.push_back(std::move(call));
     }
   }
-  if (calls.empty()) {
-    return;
+  if (!calls.empty()) {
+    dispatch.service->make(dispatch.verb, std::move(calls));
   }
-  switch (dispatch.verb) {
-    case Verb::submit:
-      dispatch.service->submit(std::move(calls.front()));
-      break;
-    case Verb::find:
-      dispatch.service->find(std::move(calls.front()));
-      break;
-    case Verb::cancel:
-      dispatch.service->cancel(std::move(calls.front()));
-      break;
-    case Verb::poll:
-      dispatch.service->poll(std::move(calls));
-      break;
-  }
-}
-
-Result<> Engine::reveal(std::string& request) const {
-  if (!request.contains(R"(\u0000)")) {
-    return {};
-  }
-  json::value value = stored_object(request);
-  const Result<> revealed = around_.secrets.reveal(value);
-  request = json::serialize(value);
-  return revealed;
 }
 
 drivers::Call Engine::make_call(const Held& held, const Ticket& ticket, const Dispatch& dispatch) {
-  const core::RunHeader& run = held.run->header();
-  const core::Job& job = held.run->records().job(ticket.job);
-  return {
-      .number = job.number,
-      .key = job.key,
-      .request = job.request,
-      .handle = job.handle,
-      .page = held.run->search_page(job.number),
-      .principal = job.principal,
-      .created = job.created,
-      .deadline = job.send_deadline,
-      .timeout = job.timeout,
-      .run_id = run.id,
-      .run_folder = run.folder,
-      .flow = run.flow,
-      .task = job.task,
-      .attempt = job.attempt,
-      .secrets = held.run->flow().secrets,
-      .reply =
-          [this, ticket, service = dispatch.service, verb = dispatch.verb](core::Answer answer) {
-            queue_.finish(*service, verb);
-            inbox_.push_back({ticket, verb, std::move(answer)});
-          },
-      .report =
-          [this, ticket](core::Answer answer) {
-            inbox_.push_back({ticket, Verb::poll, std::move(answer)});
-          }};
+  drivers::Call call = call_about(*held.run, ticket.job);
+  call.reply = [this, ticket, service = dispatch.service,
+                verb = dispatch.verb](core::Answer answer) {
+    queue_.finish(*service, verb);
+    inbox_.push_back({ticket, verb, std::move(answer)});
+  };
+  call.report = [this, ticket](core::Answer answer) {
+    inbox_.push_back({ticket, Verb::poll, std::move(answer)});
+  };
+  return call;
 }
 
 // ---- Questions

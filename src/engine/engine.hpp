@@ -53,9 +53,7 @@ class Engine {
 
   /// Null unless this node holds it as more than a caretaker. A run is let go when nothing is owed.
   [[nodiscard]] const core::Run* driven(core::RunNumber run) const;
-  [[nodiscard]] bool has_calls_in_flight() const {
-    return queue_.in_flight() > 0 || !inbox_.empty();
-  }
+  [[nodiscard]] bool has_calls_in_flight() const { return queue_.is_busy() || !inbox_.empty(); }
   /// Whether `holds` is true of any run that we have, given whether only as its caretaker.
   [[nodiscard]] bool any_run(const std::function<bool(const core::Run&, bool)>& holds) const;
 
@@ -75,6 +73,13 @@ class Engine {
     core::Answer answer;
   };
 
+  /// A job whose service has just said that it has ended.
+  struct Ending {
+    core::RunNumber run;
+    drivers::Service* service;
+    drivers::Call call;
+  };
+
   void hold(store::Claim claim, core::Run::FlowPtr flow, bool as_caretaker, Time now);
   void drop(core::RunNumber run);
   void lose(core::RunNumber run);
@@ -82,15 +87,14 @@ class Engine {
   [[nodiscard]] Result<core::Run::FlowPtr> compile(flow::Source source) const;
 
   void patrol(Time now);
-  void take_answers(Time now);
+  std::vector<Ending> take_answers(Time now);
   void take_commands(Time now);
   void advance(Time now);
   std::vector<Dispatch> begin_calls(Time now);
-  void commit();
+  /// Returns the runs that turned out not to be ours.
+  std::vector<core::RunNumber> commit();
   void send(const Dispatch& dispatch);
-  [[nodiscard]] Result<> reveal(std::string& request) const;
   drivers::Call make_call(const Held& held, const Ticket& ticket, const Dispatch& dispatch);
-  void mask(const core::Run& run, core::JobNumber number, core::Answer& answer) const;
 
   Surroundings around_;
   std::map<core::RunNumber, Held> held_;

@@ -59,6 +59,8 @@ struct Task {
 
   /// Empty for a task that does nothing.
   std::string driver;
+  /// Its job holds a local process, and so a slot of `max_active_tasks`.
+  bool is_process = false;
   std::string connection;
   FormPtr request;
   /// The secrets that its request names.

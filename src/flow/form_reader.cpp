@@ -16,13 +16,28 @@ const Shape& any_shape() {
   return any;
 }
 
+const Shape& argument_shape(bool is_code) {
+  static const Shape text = Shape::text();
+  static const Shape code = Shape::code(
+      R"(this argument says what to run, so add `env: {{{variable}: "{expression}"}}` and read that)");
+  return is_code ? code : text;
+}
+
+/// The value of a form that depends on nothing outside the flow.
+std::string fixed_text(const Form& form) {
+  struct Nothing final : Scope {
+    [[nodiscard]] json::value look_up(const Reference& /*reference*/) const override { return {}; }
+  };
+  return plain_text(render(form, Nothing()).value_or(json::value()));
+}
+
 const Shape& element_shape(const Shape& shape) {
   return shape.element.empty() ? any_shape() : shape.element.front();
 }
 
 /// The advice of the first code field in `shape`, or nothing if it has none.
 std::string_view code_within(const Shape& shape) {
-  std::string_view advice = shape.instead_of_splicing;
+  std::string_view advice = (shape.is_arguments ? argument_shape(true) : shape).instead_of_splicing;
   for (const auto& field : shape.fields) {
     advice = advice.empty() ? code_within(field.shape) : advice;
   }
@@ -172,6 +187,12 @@ FormPtr FormReader::scalar(const Node& node, const Shape& shape) {
 }
 
 FormPtr FormReader::list(const Node& node, const Shape& shape) {
+  if (CodeInArguments code; shape.is_arguments) {
+    return arguments(node, code);
+  }
+  if (shape.is_single && Reader::items(&node).size() != 1) {
+    reader_.error(node, "give exactly one item here, and make a task of each other one");
+  }
   std::vector<FormPtr> items;
   for (const Node* item : Reader::items(&node)) {
     items.push_back(read(*item, element_shape(shape)));
@@ -179,10 +200,32 @@ FormPtr FormReader::list(const Node& node, const Shape& shape) {
   return share(compound_form(Op::list, std::move(items)));
 }
 
+FormPtr FormReader::arguments(const Node& node, CodeInArguments& code) {
+  std::vector<FormPtr> items;
+  for (const Node* item : Reader::items(&node)) {
+    FormPtr form = read(*item, argument_shape(false));
+    if (code.take(form->is_from_outside || form->holds_secret ? item->text : fixed_text(*form))) {
+      form = read(*item, argument_shape(true));
+    }
+    items.push_back(std::move(form));
+  }
+  return share(compound_form(Op::list, std::move(items)));
+}
+
 FormPtr FormReader::object(const Node& node, const Shape& shape) {
   std::vector<std::pair<std::string, FormPtr>> members;
+  CodeInArguments code;
+  for (const auto& field : shape.fields) {
+    if (const Node* list = field.shape.is_arguments ? node.find(field.name) : nullptr;
+        list != nullptr && list->kind == Node::Kind::list) {
+      members.emplace_back(field.name, arguments(*list, code));
+    }
+  }
   for (const auto& [key, value] : reader_.entries(&node, "fields")) {
-    members.emplace_back(key->text, read(*value, field_shape(*key, shape)));
+    const Shape& field = field_shape(*key, shape);
+    if (!field.is_arguments || value->kind != Node::Kind::list) {
+      members.emplace_back(key->text, read(*value, field));
+    }
   }
   check_presence(node, shape);
   return object_form(std::move(members));
@@ -224,6 +267,11 @@ void FormReader::check_presence(const Node& node, const Shape& shape) {
   for (const auto& field : shape.fields) {
     if (field.use == Use::required && is_missing({field.name})) {
       reader_.error(node, fmt::format("the field `{}` is missing", field.name));
+    }
+  }
+  for (const auto& group : shape.any_of) {
+    if (is_missing(group)) {
+      reader_.error(node, fmt::format("the field `{}` is missing", join(group, "` or `")));
     }
   }
   for (const auto& group : shape.one_of) {

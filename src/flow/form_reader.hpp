@@ -3,6 +3,7 @@
 // Internal to `flow`.
 
 #include "flow/expression.hpp"
+#include "flow/interpreters.hpp"
 #include "flow/reader.hpp"
 #include "flow/shape.hpp"
 
@@ -23,6 +24,7 @@ class FormReader {
   Result<FormPtr> hole(std::string_view& text, const Shape& shape);
   FormPtr scalar(const Node& node, const Shape& shape);
   FormPtr list(const Node& node, const Shape& shape);
+  FormPtr arguments(const Node& node, CodeInArguments& code);
   FormPtr object(const Node& node, const Shape& shape);
   const Shape& field_shape(const Node& key, const Shape& object);
   void check_presence(const Node& node, const Shape& shape);

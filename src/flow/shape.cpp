@@ -1,6 +1,21 @@
 #include "flow/shape.hpp"
 
+#include "base/text.hpp"
+
 namespace moorage::flow {
+namespace {
+
+using Use = Shape::Field::Use;
+
+Fields fields_for(Use use, std::string_view names, const Shape& shape) {
+  Fields all;
+  for (const auto name : split(names, ' ')) {
+    all.push_back({name, shape, use});
+  }
+  return all;
+}
+
+}  // namespace
 
 Shape Shape::any() { return {}; }
 
@@ -30,6 +45,18 @@ Shape Shape::list(Shape item) {
   return shape;
 }
 
+Shape Shape::single(Shape item) {
+  Shape shape = list(std::move(item));
+  shape.is_single = true;
+  return shape;
+}
+
+Shape Shape::arguments() {
+  Shape shape = list(text());
+  shape.is_arguments = true;
+  return shape;
+}
+
 Shape Shape::map(Shape value) {
   Shape shape = of(ValueType::object);
   shape.element.push_back(std::move(value));
@@ -41,6 +68,29 @@ Shape Shape::object(std::vector<Field> fields, std::vector<std::vector<std::stri
   shape.fields = std::move(fields);
   shape.one_of = std::move(one_of);
   return shape;
+}
+
+Fields fields(std::string_view names, const Shape& shape) {
+  return fields_for(Use::optional, names, shape);
+}
+
+Fields required(std::string_view names, const Shape& shape) {
+  return fields_for(Use::required, names, shape);
+}
+
+Fields set_by_moorage(std::string_view names) {
+  return fields_for(Use::set_by_moorage, names, Shape::any());
+}
+
+Fields flags(std::string_view names) { return fields(names, Shape::of(ValueType::boolean)); }
+Fields integers(std::string_view names) { return fields(names, Shape::of(ValueType::integer)); }
+Fields text_lists(std::string_view names) { return fields(names, Shape::list(Shape::text())); }
+Fields text_maps(std::string_view names) { return fields(names, Shape::map(Shape::text())); }
+Fields unchecked(std::string_view names) { return fields(names, Shape::any()); }
+
+Fields operator+(Fields first, const Fields& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
 }  // namespace moorage::flow

@@ -53,7 +53,7 @@ std::unexpected<Error> unknown(std::string_view what, std::string_view name, con
 }  // namespace
 
 Result<FormPtr> FlowSymbols::resolve(std::vector<std::string>& path) {
-  static const Words roots{"params", "vars", "env", "secrets", "tasks", "run"};
+  static const Words roots{"params", "vars", "env", "secrets", "tasks", "run", "job"};
   const std::string root = pop_front(path);
   if (std::ranges::count(roots, root) == 0) {
     return unknown("name", root, roots);
@@ -73,6 +73,9 @@ Result<FormPtr> FlowSymbols::resolve(std::vector<std::string>& path) {
   }
   if (root == "secrets") {
     return secret_form(name);
+  }
+  if (root == "job") {
+    return job_field(name);
   }
   if (root == "tasks") {
     return task_field(name, path);
@@ -106,10 +109,23 @@ Result<FormPtr> FlowSymbols::variable(const std::string& name) const {
   if (own != env.rend()) {
     return within_limits(own->second, name);
   }
-  if (name == "AWS_SECRET_ACCESS_KEY" || name == "AWS_SESSION_TOKEN" || is_own_credential(name)) {
+  if (name == "AWS_SECRET_ACCESS_KEY" || name == "AWS_SESSION_TOKEN" || name == "PGPASSWORD" ||
+      is_own_credential(name)) {
     return fail("the value of `env.{}` would be stored with the job; use `secrets` for it", name);
   }
   return reference_form({.kind = Kind::env, .name = name}, true);
+}
+
+Result<FormPtr> FlowSymbols::job_field(const std::string& name) const {
+  if (!sees_job) {
+    return fail(
+        "`job.{}` is only for the `with` of `http` and `plugin`; a process has $MOORAGE_JOB_KEY",
+        name);
+  }
+  return name == "key" || name == "id"
+             ? Result<FormPtr>(
+                   text_form(secret_reference(std::string(job_reference_prefix) + name)))
+             : unknown("job field", name, {"key", "id"});
 }
 
 Result<FormPtr> FlowSymbols::task_field(const std::string& name, std::vector<std::string>& rest) {

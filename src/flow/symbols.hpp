@@ -26,6 +26,8 @@ class FlowSymbols final : public Symbols {
   /// Who is asking: a task sees those upstream of it, its hooks see it too, and a flow's hooks
   /// see every task. `no_task` sees none.
   TaskIndex reader = no_task;
+  /// Whether `job.key` and `job.id` mean anything here.
+  bool sees_job = false;
   /// The flow's and the task's own `env`, which come before moorage's environment.
   Bindings env;
   std::unordered_map<std::string, FormPtr> vars;
@@ -35,6 +37,7 @@ class FlowSymbols final : public Symbols {
   Result<FormPtr> param(const std::string& name) const;
   Result<FormPtr> var(const std::string& name) const;
   [[nodiscard]] Result<FormPtr> variable(const std::string& name) const;
+  [[nodiscard]] Result<FormPtr> job_field(const std::string& name) const;
   Result<FormPtr> task_field(const std::string& name, std::vector<std::string>& rest);
   bool may_read(TaskIndex task);
 

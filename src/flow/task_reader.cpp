@@ -41,20 +41,6 @@ const Shape& script_shape() {
   return shape;
 }
 
-const Shape& argument_code_shape() {
-  static const Shape shape = Shape::code(
-      R"(this argument says what to run, so add `env: {{{variable}: "{expression}"}}` and read that)");
-  return shape;
-}
-
-/// The value of a form that depends on nothing outside the flow.
-std::string fixed_text(const Form& form) {
-  struct Nothing final : Scope {
-    [[nodiscard]] json::value look_up(const Reference& /*reference*/) const override { return {}; }
-  };
-  return plain_text(render(form, Nothing()).value_or(json::value()));
-}
-
 const Shape& text_shape() {
   static const Shape shape = Shape::text();
   return shape;
@@ -186,6 +172,7 @@ void TaskReader::read_body(TaskIndex index, const Layers& layers, const Node* sc
     reader_.error(*with, "`with` is the request of a driver; name one with `uses`");
   } else if (script != nullptr) {
     task.driver = process_driver;
+    task.is_process = true;
     task.request = process_request(read_arguments(*script, layers.surrounding("shell")), layers);
   }
   read_limits(task, layers);
@@ -214,8 +201,11 @@ void TaskReader::read_remote(Task& task, const Node& uses, const Layers& layers)
     return;
   }
   task.driver = driver->first;
+  task.is_process = driver->second.is_process;
   if (const Node* with = layers.own->find("with")) {
-    task.request = forms_.read(*with, driver->second);
+    symbols_.sees_job = driver->second.sees_job;
+    task.request = forms_.read(*with, driver->second.request);
+    symbols_.sees_job = false;
   } else {
     reader_.error(uses, fmt::format("`{}` needs its request under `with`", task.driver));
   }
@@ -230,20 +220,12 @@ void TaskReader::read_remote(Task& task, const Node& uses, const Layers& layers)
 }
 
 FormPtr TaskReader::read_arguments(const Node& run, const Node* shell) {
-  std::vector<FormPtr> arguments;
   if (run.kind == Node::Kind::list) {
-    CodeInArguments code;
-    for (const Node* item : run.items) {
-      FormPtr form = forms_.read(*item, text_shape());
-      if (code.take(form->is_from_outside || form->holds_secret ? item->text : fixed_text(*form))) {
-        form = forms_.read(*item, argument_code_shape());
-      }
-      arguments.push_back(std::move(form));
-    }
-    if (arguments.empty()) {
+    static const Shape shape = Shape::arguments();
+    if (run.items.empty()) {
       reader_.error(run, "the argument list is empty; start it with the program to run");
     }
-    return share(compound_form(Op::list, std::move(arguments)));
+    return forms_.read(run, shape);
   }
   if (run.text.size() > longest_script) {
     reader_.error(run,
@@ -257,6 +239,7 @@ FormPtr TaskReader::read_arguments(const Node& run, const Node* shell) {
     words = {"/bin/sh"};
   }
   words = words + script_options(words.front());
+  std::vector<FormPtr> arguments;
   std::ranges::transform(words, std::back_inserter(arguments), text_form);
   arguments.push_back(forms_.read(run, script_shape()));
   return share(compound_form(Op::list, std::move(arguments)));

@@ -1,5 +1,6 @@
 #include "net/http.hpp"
 
+#include <algorithm>
 #include <array>
 #include <unordered_map>
 
@@ -7,18 +8,24 @@
 #include <sys/epoll.h>
 
 #include "base/text.hpp"
+#include "net/url.hpp"
 
 namespace moorage::net {
 namespace {
+
+using List = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
 struct Transfer {
   HttpRequest request;
   HttpClient::Callback done;
   HttpResponse response;
-  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
+  List headers{nullptr, curl_slist_free_all};
+  List route{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(), curl_easy_cleanup};
   std::array<char, CURL_ERROR_SIZE> error{};
   int tries = 0;
+
+  void set(CURLoption option, auto value) { curl_easy_setopt(easy.get(), option, value); }
 };
 
 std::size_t on_body(char* bytes, std::size_t /*one*/, std::size_t count, void* context) {
@@ -49,14 +56,50 @@ int before_request(void* context, char* /*address*/, char* /*own_address*/, int 
   return CURL_PREREQFUNC_OK;
 }
 
+void append(List& list, const std::string& item) {
+  list.reset(curl_slist_append(list.release(), item.c_str()));
+}
+
+void configure_tls(Transfer& transfer) {
+  Access& access = transfer.request.access;
+  for (const auto& [option, pem] : {std::pair{CURLOPT_CAINFO_BLOB, &access.ca_pem},
+                                    std::pair{CURLOPT_SSLCERT_BLOB, &access.client_certificate_pem},
+                                    std::pair{CURLOPT_SSLKEY_BLOB, &access.client_key_pem}}) {
+    if (curl_blob blob{pem->data(), pem->size(), CURL_BLOB_COPY}; !pem->empty()) {
+      transfer.set(option, &blob);
+    }
+  }
+  static const std::string usual_bundle = first_of(
+      {setting("REQUESTS_CA_BUNDLE"), setting("CURL_CA_BUNDLE"), setting("SSL_CERT_FILE")});
+  const std::string bundle = first_of({access.ca_bundle, usual_bundle});
+  if (!bundle.empty() || !access.ca_pem.empty()) {
+    transfer.set(CURLOPT_CAINFO, access.ca_pem.empty() ? bundle.c_str() : nullptr);
+    transfer.set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  }
+  if (!usual_bundle.empty()) {
+    transfer.set(CURLOPT_PROXY_CAINFO, usual_bundle.c_str());
+  }
+  if (access.skips_verification) {
+    transfer.set(CURLOPT_SSL_VERIFYPEER, 0L);
+    transfer.set(CURLOPT_SSL_VERIFYHOST, 0L);
+  }
+  // libcurl verifies the URL's host: so ask for the name, and connect to the address.
+  if (std::string& url = transfer.request.url; !access.server_name.empty()) {
+    append(transfer.route, fmt::format("::{}:", host_of(url)));
+    transfer.set(CURLOPT_CONNECT_TO, transfer.route.get());
+    url = with_host(url, access.server_name);
+  }
+}
+
 void configure(Transfer& transfer) {
   const HttpRequest& request = transfer.request;
-  const auto set = [&](CURLoption option, auto value) {
-    curl_easy_setopt(transfer.easy.get(), option, value);
-  };
-  for (const auto& header : request.headers) {
-    transfer.headers.reset(curl_slist_append(transfer.headers.release(), header.c_str()));
+  const auto set = [&](CURLoption option, auto value) { transfer.set(option, value); };
+  for (const auto* headers : {&request.headers, &request.access.headers}) {
+    for (const auto& header : *headers) {
+      append(transfer.headers, header);
+    }
   }
+  configure_tls(transfer);
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
   set(CURLOPT_HTTPHEADER, transfer.headers.get());
@@ -71,19 +114,20 @@ void configure(Transfer& transfer) {
   set(CURLOPT_HEADERDATA, &transfer);
   set(CURLOPT_PREREQFUNCTION, before_request);
   set(CURLOPT_PREREQDATA, &transfer);
-  if (request.method == "POST") {
+  if (request.method == "POST" || !request.body.empty()) {
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
     set(CURLOPT_POSTFIELDS, request.body.c_str());
-  } else if (request.method != "GET") {
+  }
+  if (request.method != "POST") {
     set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   }
-  if (!request.ca_bundle.empty()) {
-    set(CURLOPT_CAINFO, request.ca_bundle.c_str());
+  if (request.access.proxy) {
+    set(CURLOPT_PROXY, request.access.proxy->c_str());
   }
   if (!request.signing_scope.empty()) {
     set(CURLOPT_AWS_SIGV4, request.signing_scope.c_str());
-    set(CURLOPT_USERNAME, request.key_id.c_str());
-    set(CURLOPT_PASSWORD, request.secret_key.c_str());
+    set(CURLOPT_USERNAME, request.access.key_id.c_str());
+    set(CURLOPT_PASSWORD, request.access.secret_key.c_str());
   }
 }
 
@@ -177,13 +221,6 @@ class HttpClient::Multi {
   std::unordered_map<CURL*, std::unique_ptr<Transfer>> transfers_;
 };
 
-std::string url_encode(std::string_view text) {
-  const std::unique_ptr<char, decltype(&curl_free)> encoded(
-      curl_easy_escape(nullptr, std::string(text).c_str(), static_cast<int>(text.size())),
-      curl_free);
-  return encoded ? encoded.get() : "";
-}
-
 HttpClient::HttpClient(Reactor& reactor) : reactor_(reactor) {}
 HttpClient::~HttpClient() = default;
 
@@ -192,6 +229,12 @@ void HttpClient::send(HttpRequest request, Callback done) {
     curl_global_init(CURL_GLOBAL_DEFAULT);
     multi_ = std::make_unique<Multi>(reactor_);
   }
+  const auto is_one_line = [](const std::string& header) {
+    return header.find_first_of("\r\n") == std::string::npos;
+  };
+  ensure(std::ranges::all_of(request.headers, is_one_line) &&
+             std::ranges::all_of(request.access.headers, is_one_line),
+         "a header is one line");
   auto transfer = std::make_unique<Transfer>(std::move(request), std::move(done));
   configure(*transfer);
   multi_->add(std::move(transfer));

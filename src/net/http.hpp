@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,26 @@
 #include "net/reactor.hpp"
 
 namespace moorage::net {
+
+/// How to get at a server, and who to be there.
+struct Access {
+  /// Each as `Name: value`.
+  std::vector<std::string> headers;
+  /// A key pair for Signature Version 4.
+  std::string key_id;
+  std::string secret_key;
+
+  /// Certificates to trust in place of the usual ones: a file, or their PEM.
+  std::string ca_bundle;
+  std::string ca_pem;
+  std::string client_certificate_pem;
+  std::string client_key_pem;
+  /// The name to expect of the server, if it is not the URL's.
+  std::string server_name;
+  bool skips_verification = false;
+  /// In place of the environment's; empty for none.
+  std::optional<std::string> proxy;
+};
 
 struct HttpRequest {
   std::string method = "GET";
@@ -19,14 +40,9 @@ struct HttpRequest {
   std::string body;
   /// Nothing is sent or awaited after this.
   Time deadline;
-  /// A file of certificates to trust in place of the system's.
-  std::string ca_bundle;
-
-  /// To sign with Signature Version 4: `provider:provider:region:service`, and the key pair. The
-  /// URL's query must already be sorted and encoded.
+  Access access;
+  /// To sign it: `provider:provider:region:service`. The query must be as `encode_query` leaves it.
   std::string signing_scope;
-  std::string key_id;
-  std::string secret_key;
 };
 
 struct HttpResponse {
@@ -40,9 +56,6 @@ struct HttpResponse {
   bool may_have_arrived = true;
   bool was_too_large = false;
 };
-
-/// Percent-encodes all but RFC 3986's unreserved characters.
-std::string url_encode(std::string_view text);
 
 /// Makes HTTP calls on a reactor. It verifies TLS, follows no redirects and repeats nothing.
 class HttpClient {

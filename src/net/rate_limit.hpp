@@ -18,6 +18,9 @@ class RateLimit {
   /// When a call may next be made.
   [[nodiscard]] Time ready_at() const { return std::chrono::ceil<Duration>(full_at_ - slack_); }
   void take(Time now) { full_at_ = std::max<FineTime>(full_at_, now) + spacing_; }
+  /// The call that was last taken was not made.
+  void give_back() { full_at_ -= spacing_; }
+  [[nodiscard]] Duration spacing() const { return std::chrono::ceil<Duration>(spacing_); }
 
  private:
   using Fine = std::chrono::microseconds;

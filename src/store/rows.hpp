@@ -79,6 +79,8 @@ void for_each_field(Is<core::Job> auto& job, auto&& field) {
   field("created", job.created);
   field("ended", job.ended);
   field("outputs", job.outputs);
+  field("usage", job.usage);
+  field("logs", job.logs);
   field("target", job.target);
   field("request", job.request);
 }

@@ -54,7 +54,8 @@ CREATE TABLE jobs (
   is_taken INTEGER NOT NULL, is_stale INTEGER NOT NULL, is_stray INTEGER NOT NULL,
   detail TEXT NOT NULL, last_error TEXT NOT NULL, exit_code INTEGER,
   created INTEGER NOT NULL, ended INTEGER,
-  outputs TEXT NOT NULL, target TEXT NOT NULL, request TEXT NOT NULL,
+  outputs TEXT NOT NULL, usage TEXT NOT NULL, logs TEXT NOT NULL,
+  target TEXT NOT NULL, request TEXT NOT NULL,
   PRIMARY KEY (run, number)
 ) STRICT, WITHOUT ROWID;
 

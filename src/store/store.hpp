@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -128,6 +129,10 @@ class Store {
   std::vector<core::Job> jobs_of_task(core::RunNumber run, std::string_view task);
   /// Open, or still searched for.
   std::vector<core::Job> unsettled_jobs(core::RunNumber run);
+  /// The jobs that drivers have sent, up to `reach` before the latest, in bounded memory.
+  void for_each_request(
+      Duration reach, const std::function<void(const std::string& driver, const std::string& target,
+                                               const std::string& request)>& visit);
   std::vector<NumberedEvent> events(core::RunNumber run, std::int64_t after, std::size_t limit);
   std::int64_t last_event(core::RunNumber run);
 

@@ -26,7 +26,7 @@ Container read_all(Query& query) {
 }
 
 template <class T>
-std::optional<T> first_of(std::vector<T> all) {
+std::optional<T> only(std::vector<T> all) {
   return all.empty() ? std::nullopt : std::optional(std::move(all.front()));
 }
 
@@ -65,12 +65,12 @@ std::vector<RunEntry> Store::read_entries(Query& query) const {
 
 std::optional<RunEntry> Store::find_run(std::string_view id) {
   static const auto sql = select_runs("WHERE id = ?");
-  return first_of(read_entries(database_.query(sql.c_str()).with(id)));
+  return only(read_entries(database_.query(sql.c_str()).with(id)));
 }
 
 std::optional<RunEntry> Store::find_run(RunNumber run) {
   static const auto sql = select_runs("WHERE number = ?");
-  return first_of(read_entries(database_.query(sql.c_str()).with(run)));
+  return only(read_entries(database_.query(sql.c_str()).with(run)));
 }
 
 std::vector<RunEntry> Store::latest_runs(std::size_t limit) {
@@ -125,7 +125,7 @@ flow::Source Store::source_of(RunNumber run) {
 std::optional<core::Task> Store::find_task(RunNumber run, std::string_view name) {
   static const auto sql =
       sql_for<core::Task>("SELECT {columns} FROM tasks WHERE run = ? AND name = ? LIMIT 1");
-  return first_of(read_all<core::Task>(database_.query(sql.c_str()).with(run, name)));
+  return only(read_all<core::Task>(database_.query(sql.c_str()).with(run, name)));
 }
 
 std::vector<core::Job> Store::jobs_of_task(RunNumber run, std::string_view task) {
@@ -139,6 +139,19 @@ std::vector<core::Job> Store::unsettled_jobs(RunNumber run) {
       "SELECT {columns} FROM jobs WHERE run = ? AND (ended IS NULL OR search_until IS NOT NULL) "
       "ORDER BY number");
   return read_all<core::Job>(database_.query(sql.c_str()).with(run));
+}
+
+void Store::for_each_request(
+    Duration reach,
+    const std::function<void(const std::string&, const std::string&, const std::string&)>& visit) {
+  Query query = database_.query(
+      "SELECT driver, target, request FROM jobs WHERE driver <> ? AND sends > 0 "
+      "AND created >= (SELECT max(created) FROM jobs) - ?");
+  for (query.with(flow::process_driver, reach.count()); query.next();) {
+    const auto driver = query.get<std::string>();
+    const auto target = query.get<std::string>();
+    visit(driver, target, query.get<std::string>());
+  }
 }
 
 std::vector<NumberedEvent> Store::events(RunNumber run, std::int64_t after, std::size_t limit) {

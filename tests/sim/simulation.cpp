@@ -25,10 +25,7 @@ class Node final : public drivers::Catalog, public core::World {
   Node(Simulation& simulation, std::string node_name, std::string node_account);
 
   std::string new_key() override { return fmt::format("{}-key{}", name, ++keys_); }
-  Result<std::string> locate(const std::string& /*driver*/,
-                             const std::string& /*connection*/) override {
-    return "{}";
-  }
+  Result<std::string> locate(const core::Errand& /*errand*/) override { return "{}"; }
   core::Terms terms(const core::Job& job) override { return service_terms().at(job.driver); }
   std::optional<std::string> variable(const std::string& /*name*/) override { return std::nullopt; }
   bool has_secret(const std::string& /*name*/) override { return true; }
@@ -123,7 +120,7 @@ class Simulation final : public store::Presence {
   static flow::Vocabulary fake_vocabulary() {
     flow::Vocabulary vocabulary;
     for (const auto& [name, terms] : service_terms()) {
-      vocabulary.drivers[name] = flow::Shape::any();
+      vocabulary.drivers[name] = {};
     }
     return vocabulary;
   }
@@ -286,11 +283,13 @@ class Simulation final : public store::Presence {
 class FakeDriver final : public drivers::Service {
  public:
   FakeDriver(Simulation& simulation, Node& node, std::string driver)
-      : simulation_(simulation), node_(node), driver_(std::move(driver)) {}
+      : simulation_(simulation), node_(node), driver_(std::move(driver)) {
+    // Slow enough that calls wait in line, and are overtaken by commands there.
+    limits_.values.fill({0.5, 2});
+  }
 
   [[nodiscard]] core::Terms terms() const override { return service_terms().at(driver_); }
-  // Slow enough that calls wait in line, and are overtaken by commands there.
-  [[nodiscard]] net::RateLimit rate_limit(core::Verb /*verb*/) const override { return {0.5, 2}; }
+  net::RateLimit& rate_limit(core::Verb verb) override { return limits_[verb]; }
   [[nodiscard]] std::size_t poll_batch() const override { return 3; }
   std::string principal() override { return node_.account; }
 
@@ -311,6 +310,7 @@ class FakeDriver final : public drivers::Service {
   Simulation& simulation_;
   Node& node_;
   std::string driver_;
+  core::ByVerb<net::RateLimit> limits_;
 };
 
 Node::Node(Simulation& simulation, std::string node_name, std::string node_account)

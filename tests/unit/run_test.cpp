@@ -55,10 +55,7 @@ class Story final : public World {
   }
 
   std::string new_key() override { return std::to_string(++keys_); }
-  Result<std::string> locate(const std::string& /*driver*/,
-                             const std::string& /*connection*/) override {
-    return "{}";
-  }
+  Result<std::string> locate(const Errand& /*errand*/) override { return "{}"; }
   Terms terms(const Job& /*job*/) override { return {.guard = Guard::token}; }
   std::optional<std::string> variable(const std::string& /*name*/) override { return std::nullopt; }
   bool has_secret(const std::string& /*name*/) override { return true; }

@@ -1,33 +1,16 @@
 #pragma once
 
-#include <memory>
-#include <string_view>
-
-#include "drivers/aws/settings.hpp"
-#include "drivers/connection.hpp"
-#include "drivers/service.hpp"
-#include "flow/shape.hpp"
-#include "net/http.hpp"
+#include "drivers/driver.hpp"
 
 namespace moorage::drivers::aws {
 
-/// How to reach one service.
-struct Link {
-  net::HttpClient& http;
-  ServiceName name;
-  Location location;
-  Connection connection;
-};
+extern const Vendor vendor;
 
-struct Driver {
-  /// What `uses` takes.
-  std::string_view name;
-  ServiceName service;
-  flow::Shape (*request)();
-  std::unique_ptr<Service> (*open)(Link link);
-};
-
-extern const Driver redshift;
+extern const Driver athena;
+extern const Driver emr_eks;
 extern const Driver emr_serverless;
+extern const Driver emr_step;
+extern const Driver glue;
+extern const Driver redshift;
 
 }  // namespace moorage::drivers::aws

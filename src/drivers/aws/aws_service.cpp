@@ -2,168 +2,144 @@
 
 #include <algorithm>
 
-#include "base/secrets.hpp"
+#include "base/system.hpp"
 
 namespace moorage::drivers::aws {
 namespace {
 
-/// Keys in a profile may be replaced while a long job runs.
-constexpr Duration credentials_life = 5s;
+constexpr std::string_view throttles =
+    "Throttling ThrottlingException ThrottledException RequestThrottledException "
+    "TooManyRequestsException RequestLimitExceeded LimitExceededException";
 
-bool is_one_of(std::string_view name, const Words& names) {
-  return std::ranges::count(names, name) > 0;
+Identity identity_of(const json::value& target) {
+  return {text_member(target, "profile"), member(target, "is_named") == true,
+          text_member(target, "region")};
 }
 
-bool is_temporary(std::string_view error) {
-  static const Words names{"Throttling",
-                           "ThrottlingException",
-                           "ThrottledException",
-                           "RequestThrottledException",
-                           "TooManyRequestsException",
-                           "RequestLimitExceeded",
-                           "LimitExceededException",
-                           "ExpiredToken",
-                           "ExpiredTokenException"};
-  return is_one_of(error, names);
+Keyring& keyring_for(const Link& link) {
+  const Identity identity = identity_of(link.target);
+  const std::string name =
+      fmt::format("aws {} {} {}", identity.is_named, identity.region, identity.profile);
+  return link.node.keyrings
+      .try_emplace(name, link.node.io, credential_source(link.node.io, identity))
+      .first->second;
 }
 
-bool blames_credentials(std::string_view error) {
-  return error.starts_with("ExpiredToken") ||
-         is_one_of(error, {"AccessDeniedException", "UnrecognizedClientException",
-                           "InvalidSignatureException"});
-}
-
-/// From `namespace#Name:uri`, in the body or a header.
-std::string error_name(const net::HttpResponse& response, const json::value& body) {
-  const auto header = response.headers.find("x-amzn-errortype");
-  std::string name = header != response.headers.end() ? header->second : "";
-  name = name.empty() ? text_member(body, "__type") : name;
-  name = name.substr(0, name.find(':'));
-  return name.substr(name.rfind('#') + 1);
+std::string usual_region(const Profile& profile) {
+  return first_of({setting("AWS_REGION"), setting("AWS_DEFAULT_REGION"), profile["region"]});
 }
 
 }  // namespace
 
-Answer Reply::absent_or_trouble() const {
-  if (error == "ResourceNotFoundException") {
-    return {.kind = Answer::Kind::absent};
+const Vendor vendor{"aws", "profile", [] { return !usual_region(Profile("")).empty(); }};
+
+Result<json::object> locate(const ServiceName& service, const Connection& connection) {
+  const bool is_named = !connection["profile"].empty();
+  const Profile profile(connection["profile"]);
+  // A connection that names a profile means that profile's region, whatever the shell has.
+  const std::string region =
+      first_of({connection["region"], is_named ? profile["region"] : "", usual_region(profile)});
+  if (region.empty()) {
+    return is_named && !profile.exists() ? fail("there is no AWS profile `{}`", profile.name())
+                                         : fail(
+                                               "no AWS region: set AWS_REGION, or `region` in the "
+                                               "connection or in the profile `{}`",
+                                               profile.name());
   }
-  return trouble.value_or(Answer::in_doubt("the reply lacks the job's state"));
+  if (!std::ranges::all_of(region, [](char c) { return is_ascii_alnum(c) || c == '-'; })) {
+    return fail("`{}` is not an AWS region", one_line(region));
+  }
+  const auto endpoint = connection["endpoint"].empty() ? profile.endpoint(service, region)
+                                                       : net::base_url(connection["endpoint"]);
+  if (!endpoint) {
+    return std::unexpected(endpoint.error());
+  }
+  json::object target{{"endpoint", *endpoint}, {"region", region}};
+  if (is_named || (profile.name() != "default" && setting("AWS_ACCESS_KEY_ID").empty())) {
+    target["profile"] = profile.name();
+    target["is_named"] = is_named;
+  }
+  return target;
 }
 
-AwsService::AwsService(Link link, Facts facts)
-    : link_(std::move(link)),
-      facts_(std::move(facts)),
-      ca_bundle_(ca_bundle(link_.location.profile)) {
-  facts_.terms.settle = link_.connection.settle.value_or(facts_.terms.settle);
-  facts_.terms.request_timeout =
-      link_.connection.request_timeout.value_or(facts_.terms.request_timeout);
+AwsService::AwsService(const Link& link, const Api& api, const Facts& facts)
+    : WebRemote(link, facts, &keyring_for(link)), api_(api), identity_(identity_of(link.target)) {}
+
+Result<std::string> AwsService::identify() {
+  const Credentials credentials = *keyring()->current();
+  const auto arn = caller_arn(node().io, credentials, identity_);
+  return arn ? fmt::format("{}, from {}", *arn, credentials.source) : arn;
 }
 
-net::RateLimit AwsService::rate_limit(core::Verb verb) const {
-  const auto& configured = link_.connection.rate_limits[verb];
-  const Quota quota = configured ? Quota{*configured, *configured} : facts_.quotas[verb];
-  return {quota.rate, quota.burst};
+Reply AwsService::invoke(std::string_view operation, json::object request) {
+  for (auto* entry = request.begin(); entry != request.end();) {
+    entry = entry->value() == "" ? request.erase(entry) : entry + 1;
+  }
+  return invoke(operation, request, {});
 }
 
-// Credentials change only here, so a call is signed by the principal that was recorded for it.
-std::string AwsService::principal() {
-  if (const Time now = current_time(); now >= credentials_read_ + credentials_life) {
-    credentials_ = read_credentials(link_.location.profile);
-    credentials_read_ = now;
-  }
-  return credentials_ ? credentials_->key_id : "nobody";
+Reply AwsService::invoke(std::string_view operation, const json::object& request, Time deadline) {
+  return send({.method = "POST",
+               .url = "/",
+               .headers = {"Content-Type: application/x-amz-json-1.1",
+                           fmt::format("X-Amz-Target: {}.{}", api_.target, operation)},
+               .body = json::serialize(request),
+               .deadline = deadline});
 }
 
-void AwsService::send(Operation operation, OnReply done, std::optional<Time> deadline) {
-  if (!credentials_) {
-    done({.trouble = Answer{.kind = Answer::Kind::refused,
-                            .message = credentials_.error().message,
-                            .is_denied = true}});
-    return;
-  }
-  net::HttpRequest request{
-      .method = std::move(operation.method),
-      .url = link_.location.endpoint + operation.path,
-      .body = std::move(operation.body),
-      .deadline = deadline.value_or(current_time() + facts_.terms.request_timeout),
-      .ca_bundle = ca_bundle_,
-      .signing_scope = fmt::format("aws:amz:{}:{}", link_.location.region, link_.name.prefix),
-      .key_id = credentials_->key_id,
-      .secret_key = credentials_->secret_key,
-  };
-  if (!operation.target.empty()) {
-    request.headers = {"Content-Type: application/x-amz-json-1.1",
-                       "X-Amz-Target: " + operation.target};
-  } else if (request.method == "POST") {
-    request.headers = {"Content-Type: application/json"};
-  }
-  if (!credentials_->session_token.empty()) {
-    request.headers.push_back("X-Amz-Security-Token: " + credentials_->session_token);
-  }
-  link_.http.send(
-      std::move(request),
-      [this, done = std::move(done)](const net::HttpResponse& response) { done(sort(response)); });
+void AwsService::finish(net::HttpRequest& request) const {
+  request.signing_scope = fmt::format("aws:amz:{}:{}", identity_.region, api_.name.prefix);
 }
 
-Reply AwsService::sort(const net::HttpResponse& response) const {
-  if (response.status == 0) {
-    return {.trouble = response.may_have_arrived ? Answer::in_doubt(response.error)
-                                                 : Answer::try_later(response.error),
-            .was_too_large = response.was_too_large};
-  }
-  json::value body = parse_json(response.body).value_or(json::value());
-  const long status_class = response.status / 100;
-  if (status_class == 2) {
-    return body.is_object() ? Reply{.body = std::move(body)}
-                            : Reply{.trouble = Answer::in_doubt(
-                                        fmt::format("the reply is not JSON: `{}`", response.body))};
-  }
-  Reply reply{.error = error_name(response, body)};
-  const std::string said = text_member(body, "message") + text_member(body, "Message");
-  std::string message = fmt::format("{}HTTP {}: {}", reply.error.empty() ? "" : reply.error + ", ",
-                                    response.status, said.empty() ? response.body : said);
-  if (credentials_) {
-    // A complaint about a signature quotes the headers that were signed.
-    message = Secrets({{"token", credentials_->session_token}}).mask(message);
-  }
-  if (status_class == 4 && (response.status == 429 || is_temporary(reply.error) ||
-                            is_one_of(reply.error, facts_.capacity_errors))) {
-    reply.trouble = Answer::try_later(std::move(message));
-  } else if (status_class == 4 && response.status != 408 && response.status < 460 &&
-             !reply.error.contains("Timeout")) {
-    reply.trouble = Answer::refused(std::move(message));
-  } else {
-    reply.trouble = Answer::in_doubt(std::move(message));
-  }
-  reply.trouble->is_denied =
-      response.status == 401 || response.status == 403 || blames_credentials(reply.error);
-  return reply;
+Complaint AwsService::read_complaint(const net::HttpResponse& response,
+                                     const json::value& body) const {
+  // From `namespace#Name:uri`, in a header or the body.
+  const auto header = response.headers.find("x-amzn-errortype");
+  std::string name = first_of(
+      {header != response.headers.end() ? header->second : "", text_member(body, "__type")});
+  name = name.substr(0, name.find(':'));
+  name = name.substr(name.rfind('#') + 1);
+  return {.name = name,
+          .message = first_of({text_member(body, "message"), text_member(body, "Message")}),
+          .is_absent = is_among(name, "ResourceNotFoundException EntityNotFoundException"),
+          .is_temporary = is_among(name, throttles) || is_among(name, api_.capacity_errors),
+          .is_timeout = name.contains("Timeout"),
+          .blames_credentials = name == "AccessDeniedException",
+          .wants_new_credentials =
+              is_among(name, "UnrecognizedClientException InvalidSignatureException"),
+          .says_expired = name.starts_with("ExpiredToken")};
 }
 
-Answer AwsService::accepted(const Reply& reply, std::string_view id_member) {
-  const std::string id = text_member(reply.body, id_member);
-  if (id.empty()) {
-    return reply.trouble.value_or(Answer::in_doubt("the reply lacks the job's id"));
-  }
-  return Answer::seen({.handle = id, .remote_id = one_line(id)});
+std::string console_page(const json::value& target, std::string_view service,
+                         std::string_view fragment) {
+  const std::string region = text_member(target, "region");
+  std::string_view host = region.starts_with("cn-") ? "amazonaws.cn" : "aws.amazon.com";
+  host = region.starts_with("us-gov-") ? "amazonaws-us-gov.com" : host;
+  return fmt::format("https://console.{}/{}/home?region={}#{}", host, service, region, fragment);
 }
 
-void AwsService::search(Operation page, Listing listing, std::function<void(Answer)> done) {
-  send(std::move(page), [listing = std::move(listing), done = std::move(done)](const Reply& reply) {
-    std::vector<core::Sighting> found;
-    bool is_whole = member(reply.body, listing.items).is_array();
-    for (const auto& item : array_member(reply.body, listing.items)) {
-      if (const auto id = listing.match(item)) {
-        is_whole &= !id->empty();
-        found.push_back({.handle = *id, .remote_id = one_line(*id)});
-      }
-    }
-    Answer answer = Answer::found(std::move(found));
-    answer.next_page = text_member(reply.body, listing.next_token);
-    done(is_whole ? std::move(answer)
-                  : reply.trouble.value_or(Answer::in_doubt("the reply is not a list of jobs")));
-  });
+std::string query_time(Time time) {
+  return time == Time{} ? "" : format_time(std::chrono::floor<std::chrono::seconds>(time));
+}
+
+// The page itself must show the order: stopping early in any other could miss the job.
+bool has_passed(const json::array& items, std::string_view pointer, Time since) {
+  std::vector<Time> times;
+  for (const json::value& item : items) {
+    times.push_back(time_at(item, pointer).value_or(never));
+  }
+  return !times.empty() && times.front() > times.back() && times.back() < since &&
+         std::ranges::is_sorted(times, std::greater());
+}
+
+std::int64_t minutes(Duration timeout, std::int64_t most) {
+  return std::min(std::chrono::ceil<std::chrono::minutes>(timeout).count(), most);
+}
+
+Shape configurations_shape(int levels) {
+  return Shape::list(Shape::object(
+      required("classification") + text_maps("properties") +
+      fields("configurations", levels > 1 ? configurations_shape(levels - 1) : Shape::any())));
 }
 
 }  // namespace moorage::drivers::aws

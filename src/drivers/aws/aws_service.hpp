@@ -2,94 +2,63 @@
 
 // Internal to the AWS drivers.
 
-#include <functional>
 #include <string>
-#include <vector>
 
-#include "base/json.hpp"
-#include "base/text.hpp"
 #include "drivers/aws/aws.hpp"
+#include "drivers/aws/credentials.hpp"
+#include "drivers/web_remote.hpp"
 
 namespace moorage::drivers::aws {
 
-/// A reply from AWS, or the lack of one.
-struct Reply {
-  /// A JSON object, if the call succeeded.
-  json::value body;
-  /// AWS's name for the error, if it gave one.
-  std::string error;
-  /// Set unless the call succeeded.
-  std::optional<Answer> trouble;
-  bool was_too_large = false;
-
-  /// For a call about one job, where "not found" is an answer of its own.
-  [[nodiscard]] Answer absent_or_trouble() const;
-};
-using OnReply = std::function<void(const Reply&)>;
-
-struct Operation {
-  std::string method = "POST";
-  /// With its query, sorted and encoded.
-  std::string path = "/";
-  /// For the JSON protocol: `RedshiftData.ExecuteStatement`.
-  std::string target;
-  std::string body;
+struct Api {
+  ServiceName name;
+  /// What `X-Amz-Target` starts with; empty for a REST service.
+  std::string_view target;
+  /// Errors that mean "not now", beyond the throttles that every service has.
+  std::string_view capacity_errors;
 };
 
-/// Calls a second, and how many may go at once.
-struct Quota {
-  double rate = 1;
-  double burst = 1;
-};
-
-/// What the AWS drivers share: credentials, signing, the sorting of errors, and listings.
-class AwsService : public Service {
+/// What the AWS drivers share: credentials, signing, and the names of errors.
+class AwsService : public WebRemote {
  public:
-  struct Facts {
-    core::Terms terms;
-    core::ByVerb<Quota> quotas;
-    /// Errors that mean "not now", beyond the throttles that every service has.
-    Words capacity_errors;
-  };
+  AwsService(const Link& link, const Api& api, const Facts& facts);
 
-  AwsService(Link link, Facts facts);
-
-  [[nodiscard]] core::Terms terms() const final { return facts_.terms; }
-  [[nodiscard]] net::RateLimit rate_limit(core::Verb verb) const final;
-  std::string principal() final;
-  void poll(std::vector<Call> calls) final { poll_one(std::move(calls.front())); }
+  Result<std::string> identify() final;
 
  protected:
-  /// How to read a page of a service's jobs.
-  struct Listing {
-    std::string_view items;
-    std::string_view next_token;
-    /// The job's id if the item carries our key, and otherwise nothing.
-    std::function<std::optional<std::string>(const json::value& item)> match;
-  };
+  /// An operation of the JSON protocol. Members that are empty text are left out.
+  Reply invoke(std::string_view operation, json::object request);
+  /// The same for the user's own request, which goes as it is.
+  Reply invoke(std::string_view operation, const json::object& request, Time deadline);
 
-  virtual void poll_one(Call call) = 0;
-
-  /// `deadline` defaults to the request timeout from now.
-  void send(Operation operation, OnReply done, std::optional<Time> deadline = std::nullopt);
-  /// Reads one page, and answers as `find` must.
-  void search(Operation page, Listing listing, std::function<void(Answer)> done);
-  /// The answer to a submit whose reply has the job's id under `id_member`.
-  static Answer accepted(const Reply& reply, std::string_view id_member);
+  [[nodiscard]] Complaint read_complaint(const net::HttpResponse& response,
+                                         const json::value& body) const override;
 
  private:
-  [[nodiscard]] Reply sort(const net::HttpResponse& response) const;
+  void finish(net::HttpRequest& request) const final;
 
-  Link link_;
-  Facts facts_;
-  std::string ca_bundle_;
-  Result<Credentials> credentials_;
-  Time credentials_read_;
+  const Api& api_;
+  Identity identity_;
 };
 
-template <class Concrete>
-std::unique_ptr<Service> open_as(Link link) {
-  return std::make_unique<Concrete>(std::move(link));
+Result<json::object> locate(const ServiceName& service, const Connection& connection);
+template <const Api& Its>
+Result<json::object> locate(const Connection& connection, const core::Errand& /*errand*/) {
+  return locate(Its.name, connection);
 }
+
+/// A page of the console, in the target's region.
+std::string console_page(const json::value& target, std::string_view service,
+                         std::string_view fragment);
+
+/// As a query takes it; empty for the epoch.
+std::string query_time(Time time);
+/// Whether a list that runs from new to old has got past `since`. `pointer` is to an item's time.
+bool has_passed(const json::array& items, std::string_view pointer, Time since);
+/// For a service's timeout, which is in whole minutes.
+std::int64_t minutes(Duration timeout, std::int64_t most);
+
+/// EMR's settings, which nest.
+Shape configurations_shape(int levels);
 
 }  // namespace moorage::drivers::aws

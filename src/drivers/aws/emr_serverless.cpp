@@ -5,231 +5,202 @@
 namespace moorage::drivers::aws {
 namespace {
 
-using core::JobState;
-using flow::Shape;
-using flow::ValueType;
-using Use = Shape::Field::Use;
-
-/// AWS takes no request from a clock that is further out than this.
-constexpr Duration clock_skew = 15min;
+constexpr Api api{{"emr-serverless", "emr_serverless"}, "", "ServiceQuotaExceededException"};
+// AWS states neither the token's life nor how long runs are listed, so both are kept short.
+constexpr Facts service_facts{.terms = {.guard = core::Guard::token,
+                                        .retention = 24h * 7,
+                                        .shortest_poll = 250ms,
+                                        .longest_poll = 15s},
+                              .submit = {1, 25},
+                              .poll = {10, 50},
+                              .find = {1, 25},
+                              .cancel = {1, 25}};
+constexpr StateNames states{"SUCCESS", "FAILED", "CANCELLED"};
 constexpr std::size_t longest_name = 256;
 constexpr std::int64_t longest_timeout_minutes = 1000000;
 
 Shape monitoring_shape() {
-  const Shape flag = Shape::of(ValueType::boolean);
-  return Shape::object({
-      {"s3MonitoringConfiguration", Shape::object({{"logUri"}, {"encryptionKeyArn"}})},
-      {"managedPersistenceMonitoringConfiguration",
-       Shape::object({{"enabled", flag}, {"encryptionKeyArn"}})},
-      {"cloudWatchLoggingConfiguration",
-       Shape::object({{"enabled", flag, Use::required},
-                      {"logGroupName"},
-                      {"logStreamNamePrefix"},
-                      {"encryptionKeyArn"},
-                      {"logTypes", Shape::map(Shape::list(Shape::text()))}})},
-      {"prometheusMonitoringConfiguration", Shape::object({{"remoteWriteUrl"}})},
-  });
+  return Shape::object(
+      fields("s3MonitoringConfiguration", Shape::object(fields("logUri encryptionKeyArn"))) +
+      fields("managedPersistenceMonitoringConfiguration",
+             Shape::object(flags("enabled") + fields("encryptionKeyArn"))) +
+      fields("cloudWatchLoggingConfiguration",
+             Shape::object(required("enabled", Shape::of(flow::ValueType::boolean)) +
+                           fields("logGroupName logStreamNamePrefix encryptionKeyArn") +
+                           fields("logTypes", Shape::map(Shape::list(Shape::text()))))) +
+      fields("prometheusMonitoringConfiguration", Shape::object(fields("remoteWriteUrl"))));
 }
 
-Shape configurations_shape(int levels) {
-  return Shape::list(Shape::object(
-      {{"classification", Shape::text(), Use::required},
-       {"properties", Shape::map(Shape::text())},
-       {"configurations", levels > 1 ? configurations_shape(levels - 1) : Shape::any()}}));
-}
-
-Shape request_shape() {
-  const Shape count = Shape::of(ValueType::integer);
-  const Shape texts = Shape::list(Shape::text());
+flow::Usage usage() {
   const Shape spark =
-      Shape::object({{"entryPoint", Shape::text(), Use::required},
-                     {"entryPointArguments", texts},
-                     {"sparkSubmitParameters",
-                      Shape::code(R"(pass it as `entryPointArguments: ["{expression}"]`)")}});
+      Shape::object(required("entryPoint") + text_lists("entryPointArguments") +
+                    fields("sparkSubmitParameters",
+                           Shape::code(R"(pass it as `entryPointArguments: ["{expression}"]`)")));
   const Shape hive_code = Shape::code("give the parameter a type that cannot carry code");
-  const Shape hive = Shape::object(
-      {{"query", hive_code, Use::required}, {"initQueryFile"}, {"parameters", hive_code}});
-  return Shape::object({
-      {"applicationId", Shape::text(), Use::required},
-      {"executionRoleArn", Shape::text(), Use::required},
-      {"jobDriver",
-       Shape::object({{"sparkSubmit", spark}, {"hive", hive}}, {{"sparkSubmit", "hive"}})},
-      {"configurationOverrides",
-       Shape::object({{"applicationConfiguration", configurations_shape(3)},
-                      {"monitoringConfiguration", monitoring_shape()},
-                      {"diskEncryptionConfiguration",
-                       Shape::object({{"encryptionContext", Shape::map(Shape::text())},
-                                      {"encryptionKeyArn"}})}})},
-      {"executionIamPolicy", Shape::object({{"policy"}, {"policyArns", texts}})},
-      {"executionTimeoutMinutes", count},
-      {"retryPolicy", Shape::object({{"maxAttempts", count}, {"maxFailedAttemptsPerHour", count}})},
-      {"tags", Shape::map(Shape::text())},
-      {"name"},
-      {"mode"},
-      {"clientToken", Shape::text(), Use::set_by_moorage},
-  });
+  const Shape hive = Shape::object(required("query", hive_code) + fields("initQueryFile") +
+                                   fields("parameters", hive_code));
+  const Shape overrides = Shape::object(
+      fields("applicationConfiguration", configurations_shape(3)) +
+      fields("monitoringConfiguration", monitoring_shape()) +
+      fields("diskEncryptionConfiguration",
+             Shape::object(text_maps("encryptionContext") + fields("encryptionKeyArn"))));
+  return {Shape::object(
+      required("applicationId executionRoleArn") +
+      fields("jobDriver",
+             Shape::object({{"sparkSubmit", spark}, {"hive", hive}}, {{"sparkSubmit", "hive"}})) +
+      fields("configurationOverrides", overrides) +
+      fields("executionIamPolicy", Shape::object(fields("policy") + text_lists("policyArns"))) +
+      fields("retryPolicy", Shape::object(integers("maxAttempts maxFailedAttemptsPerHour"))) +
+      integers("executionTimeoutMinutes") + text_maps("tags") + fields("name mode") +
+      set_by_moorage("clientToken"))};
 }
 
 std::string application_path(const json::value& request) {
   return "/applications/" + net::url_encode(text_member(request, "applicationId"));
 }
 
-std::string job_path(const Call& call) {
-  return fmt::format("{}/jobruns/{}", application_path(stored_object(call.request)),
-                     net::url_encode(call.handle));
+std::string job_path(const Call& call, const json::value& request) {
+  return fmt::format("{}/jobruns/{}", application_path(request), net::url_encode(call.handle));
 }
 
 /// The service enforces its timeout by cancelling, which is not somebody meaning to stop the job.
 bool timed_out(const json::value& run) {
-  const std::string details = lower_case(text_member(run, "stateDetails"));
   const double limit = number_member(run, "executionTimeoutMinutes").value_or(0);
-  return details.contains("timeout") || details.contains("timed out") ||
+  return speaks_of_timeout(text_member(run, "stateDetails")) ||
          (limit > 0 && number_member(run, "totalExecutionDurationSeconds") >= limit * 60);
 }
 
-core::Sighting read_run(const std::string& id, const json::value& run) {
-  const std::string state = text_member(run, "state");
-  core::Sighting sighting{.handle = id, .remote_id = one_line(id), .detail = state};
-  if (state == "SUCCESS") {
-    sighting.state = JobState::succeeded;
-  } else if (state == "FAILED" || state == "CANCELLED") {
-    const std::string details = text_member(run, "stateDetails");
-    sighting.state = state == "FAILED" || timed_out(run) ? JobState::failed : JobState::cancelled;
-    sighting.detail = details.empty() ? state : details;
+std::string logs_of(const std::string& id, const json::value& run) {
+  const json::value& monitoring = value_at(run, "/configurationOverrides/monitoringConfiguration");
+  const std::string path =
+      fmt::format("applications/{}/jobs/{}/", text_at(run, "/applicationId"), id);
+  if (const std::string uri = text_at(monitoring, "/s3MonitoringConfiguration/logUri");
+      !uri.empty()) {
+    return uri + (uri.ends_with('/') ? "" : "/") + path;
+  }
+  if (const json::value& watch = member(monitoring, "cloudWatchLoggingConfiguration");
+      member(watch, "enabled") == true) {
+    return fmt::format("CloudWatch {}, {}",
+                       first_of({text_at(watch, "/logGroupName"), "/aws/emr-serverless"}), path);
+  }
+  return fmt::format(
+      "aws emr-serverless get-dashboard-for-job-run --application-id {} --job-run-id {}",
+      text_at(run, "/applicationId"), id);
+}
+
+Sighting read_run(const std::string& id, const json::value& run) {
+  Sighting sighting = states.sight(id, text_at(run, "/state"), text_at(run, "/stateDetails"));
+  if (sighting.state == JobState::cancelled && timed_out(run)) {
+    sighting.state = JobState::failed;
   }
   const auto& billed = member(run, "billedResourceUtilization");
-  const auto& usage = billed.is_object() ? billed : member(run, "totalResourceUtilization");
-  for (const auto& [output, value] :
-       {std::pair{"vcpu_hours", &member(usage, "vCPUHour")},
-        std::pair{"memory_gb_hours", &member(usage, "memoryGBHour")},
-        std::pair{"storage_gb_hours", &member(usage, "storageGBHour")},
-        std::pair{"duration_seconds", &member(run, "totalExecutionDurationSeconds")}}) {
-    if (value->is_number()) {
-      sighting.outputs[output] = plain_text(*value);
-    }
-  }
+  copy_values(sighting.usage, billed.is_object() ? billed : member(run, "totalResourceUtilization"),
+              {{"vcpu_hours", "/vCPUHour"},
+               {"memory_gb_hours", "/memoryGBHour"},
+               {"storage_gb_hours", "/storageGBHour"}});
+  copy_values(sighting.usage, run, {{"duration_seconds", "/totalExecutionDurationSeconds"}});
+  sighting.logs = is_final(sighting.state) ? logs_of(id, run) : "";
   return sighting;
 }
 
 class EmrServerless final : public AwsService {
  public:
-  explicit EmrServerless(Link link) : AwsService(std::move(link), facts()) {}
+  explicit EmrServerless(const Link& link) : AwsService(link, api, service_facts) {}
 
-  void submit(Call call) override {
-    json::object request = stored_object(call.request);
+  Answer submit(const Call& call, json::object request) override {
     const std::string application = application_path(request);
-    const std::string own_name =
-        request.contains("name") ? text_member(request, "name") : call.task;
     request.erase("applicationId");
     request["clientToken"] = call.key;
     // A listing shows neither tokens nor tags, so the name is the only place for the key.
     request["name"] =
-        fmt::format("{}-{}", first_bytes(own_name, longest_name - call.key.size() - 1), call.key);
-    if (call.timeout && !request.contains("executionTimeoutMinutes")) {
-      request["executionTimeoutMinutes"] = std::min(
-          std::chrono::ceil<std::chrono::minutes>(*call.timeout).count(), longest_timeout_minutes);
+        name_with_key(first_of({text_member(request, "name"), call.task}), call.key, longest_name);
+    if (call.timeout) {
+      request.emplace("executionTimeoutMinutes", minutes(*call.timeout, longest_timeout_minutes));
     }
-    const auto on_reply = [this, application, done = std::move(call.reply)](const Reply& reply) {
-      if (reply.error == "ValidationException" || reply.error == "ConflictException") {
-        start_if_stopped(application, accepted(reply, "jobRunId"), done);
-      } else {
-        done(accepted(reply, "jobRunId"));
-      }
-    };
-    send({.path = application + "/jobruns", .body = json::serialize(request)}, on_reply,
-         call.deadline);
+    const Reply reply = send_json("POST", application + "/jobruns", request, call.deadline);
+    const Answer answer = reply.accepted("/jobRunId");
+    return answer.kind == Answer::Kind::refused &&
+                   is_among(reply.error, "ValidationException ConflictException")
+               ? start_if_stopped(application, answer)
+               : answer;
   }
 
-  void find(Call call) override {
-    const json::value request = stored_object(call.request);
-    const auto since = std::chrono::floor<std::chrono::seconds>(call.created - clock_skew);
-    const std::string mode = text_member(request, "mode");
-    const std::string path = fmt::format(
-        "{}/jobruns?createdAtAfter={}&maxResults=50{}", application_path(request),
-        net::url_encode(format_time(since)), mode.empty() ? "" : "&mode=" + net::url_encode(mode));
-    Operation page{
-        .method = "GET",
-        .path = call.page.empty() ? path : path + "&nextToken=" + net::url_encode(call.page)};
-    const auto match = [key = call.key](const json::value& item) {
-      return text_member(item, "name").ends_with(key) ? std::optional(text_member(item, "id"))
-                                                      : std::nullopt;
-    };
-    search(std::move(page), {"jobRuns", "nextToken", match}, std::move(call.reply));
+  Answer poll(const Call& call, const json::value& request) override {
+    const Reply reply = get(job_path(call, request));
+    const json::value& run = member(reply.body, "jobRun");
+    return text_member(run, "state").empty() ? reply.absent_or_failure()
+                                             : Answer::seen(read_run(call.handle, run));
   }
 
-  void cancel(Call call) override {
-    send({.method = "DELETE", .path = job_path(call)},
-         [done = std::move(call.reply)](const Reply& reply) {
-           done(reply.trouble.value_or(Answer{.kind = Answer::Kind::received}));
-         });
+  Answer cancel(const Call& call, const json::value& request) override {
+    return send({.method = "DELETE", .url = job_path(call, request)}).receipt();
+  }
+
+  Page<Listed> list(const Query& query) override {
+    net::Parameters filter{{"createdAtAfter", query_time(query.since)},
+                           {"maxResults", "50"},
+                           {"mode", text_member(query.place, "mode")},
+                           {"nextToken", query.page}};
+    if (query.live_only) {
+      net::add_each(filter, "states", "SUBMITTED QUEUED PENDING SCHEDULED RUNNING CANCELLING");
+    }
+    return get(application_path(query.place) + "/jobruns", filter)
+        .page<Listed>({"/jobRuns", "/nextToken"}, [](const json::value& item) {
+          return Listed{key_at_end(text_at(item, "/name")), read_run(text_at(item, "/id"), item)};
+        });
+  }
+
+  Page<json::object> places(const std::string& page) override {
+    return get("/applications", {{"maxResults", "50"}, {"nextToken", page}})
+        .places({"/applications", "/nextToken"}, "applicationId", "/id");
   }
 
  private:
-  // AWS states neither the token's life nor how long runs are listed, so both are kept short.
-  static Facts facts() {
-    Facts facts{.terms = {.guard = core::Guard::token,
-                          .retention = 24h * 7,
-                          .shortest_poll = 250ms,
-                          .longest_poll = 15s},
-                .capacity_errors = {"ServiceQuotaExceededException"}};
-    facts.quotas.values.fill({1, 25});
-    facts.quotas[core::Verb::poll] = {10, 50};
-    return facts;
-  }
-
-  void poll_one(Call call) override {
-    send({.method = "GET", .path = job_path(call)},
-         [id = call.handle, done = std::move(call.reply)](const Reply& reply) {
-           const json::value& run = member(reply.body, "jobRun");
-           done(text_member(run, "state").empty() ? reply.absent_or_trouble()
-                                                  : Answer::seen(read_run(id, run)));
-         });
-  }
-
   /// A submit was refused. If that is because the application is not up, it is only "not yet".
   /// Whatever happens here, no job has started, so no answer is in doubt.
-  void start_if_stopped(const std::string& application, const Answer& refusal,
-                        const std::function<void(Answer)>& done) {
-    send({.method = "GET", .path = application}, [this, application, refusal,
-                                                  done](const Reply& reply) {
-      const json::value& described = member(reply.body, "application");
-      const std::string state = text_member(described, "state");
-      const bool blames_state = std::ranges::any_of(
-          Words{"STARTED", "STARTING", "STOPPED", "STOPPING", "CREATED", "CREATING"},
-          [&](auto word) { return refusal.message.contains(word); });
-      const bool starts_itself =
-          member(member(described, "autoStartConfiguration"), "enabled") == true;
-      if ((state == "STOPPED" || state == "CREATED") && (blames_state || !starts_itself)) {
-        start(application, done);
-      } else if (state == "STARTING" || state == "STOPPING" || state == "CREATING" ||
-                 (state == "STARTED" && blames_state)) {
-        done(Answer::try_later(fmt::format("waiting for the application, which is {}", state)));
-      } else if (reply.trouble && reply.trouble->kind != Answer::Kind::refused) {
-        done(Answer::try_later(refusal.message));
-      } else {
-        done(refusal);
-      }
-    });
+  Answer start_if_stopped(const std::string& application, const Answer& refusal) {
+    wait_turn_for_results();
+    const Reply reply = get(application);
+    const std::string state = text_at(reply.body, "/application/state");
+    const bool blames_state =
+        std::ranges::any_of(split("STARTED STARTING STOPPED STOPPING CREATED CREATING", ' '),
+                            [&](auto word) { return refusal.message.contains(word); });
+    const bool starts_itself =
+        value_at(reply.body, "/application/autoStartConfiguration/enabled") == true;
+    if (is_among(state, "STOPPED CREATED") && (blames_state || !starts_itself)) {
+      return start(application);
+    }
+    if (is_among(state, "STARTING STOPPING CREATING") || (state == "STARTED" && blames_state)) {
+      return Answer::try_later(fmt::format("waiting for the application, which is {}", state));
+    }
+    return reply.trouble && reply.trouble->kind != Answer::Kind::refused
+               ? Answer::try_later(refusal.message)
+               : refusal;
   }
 
-  void start(const std::string& application, const std::function<void(Answer)>& done) {
-    send({.path = application + "/start"}, [done](const Reply& reply) {
-      // Any other error may only mean that someone else has just started it.
-      done(reply.error == "AccessDeniedException" && reply.trouble
-               ? Answer::refused("the application is stopped, and we may not start it: " +
-                                 reply.trouble->message)
-               : Answer::try_later(reply.error.empty() || !reply.trouble
-                                       ? "starting the application"
-                                       : reply.trouble->message));
-    });
+  Answer start(const std::string& application) {
+    const Reply reply = send({.method = "POST",
+                              .url = application + "/start",
+                              .headers = {"Content-Type: application/json"}});
+    // Any other error may only mean that someone else has just started it.
+    if (reply.error == "AccessDeniedException") {
+      return Answer::refused("the application is stopped, and we may not start it: " +
+                             reply.failure().message);
+    }
+    return Answer::try_later(reply.error.empty() ? "starting the application"
+                                                 : reply.failure().message);
   }
 };
 
+std::string console(const json::value& target, const json::value& /*request*/,
+                    const core::Job& /*job*/) {
+  return console_page(target, "emr", "/serverless");
+}
+
 }  // namespace
 
-const Driver emr_serverless{"aws/emr-serverless",
-                            {"emr-serverless", "emr_serverless"},
-                            request_shape,
-                            open_as<EmrServerless>};
+const Driver emr_serverless{
+    "aws/emr-serverless", &vendor, usage, locate<api>, open_remote<EmrServerless, emr_serverless>,
+    "applicationId mode", console};
 
 }  // namespace moorage::drivers::aws

@@ -5,64 +5,43 @@
 namespace moorage::drivers::aws {
 namespace {
 
-using core::JobState;
-using flow::Shape;
-using flow::ValueType;
-using Use = Shape::Field::Use;
+constexpr Api api{{"redshift-data", "redshift_data"},
+                  "RedshiftData",
+                  "ActiveStatementsExceededException ActiveSessionsExceededException "
+                  "ActiveWaitingRequestsExceededException"};
+constexpr Facts service_facts{
+    .terms = {.guard = core::Guard::token, .token_life = 8h, .retention = 23h, .longest_poll = 5s},
+    .submit = {30},
+    .poll = {100},
+    .find = {3},
+    .cancel = {3}};
+constexpr StateNames states{"FINISHED", "FAILED", "ABORTED"};
+/// In the order in which a statement passes through them, so that none slips between two listings.
+constexpr std::array<std::string_view, 3> live_states{"SUBMITTED", "PICKED", "STARTED"};
 
-Shape request_shape() {
+flow::Usage usage() {
   const Shape sql = Shape::sql(
       R"(for a value, write :{name} and add `Parameters: [{{name: {name}, value: "{expression}"}}]`)");
-  const Shape parameter = Shape::object(
-      {{"name", Shape::text(), Use::required}, {"value", Shape::text(), Use::required}});
-  return Shape::object(
-      {
-          {"Sql", sql},
-          {"Sqls", Shape::list(sql)},
-          {"Parameters", Shape::list(parameter)},
-          {"ClusterIdentifier"},
-          {"WorkgroupName"},
-          {"Database"},
-          {"DbUser"},
-          {"SecretArn"},
-          {"StatementName"},
-          {"ExecutionMode"},
-          {"ResultFormat"},
-          {"SessionId"},
-          {"SessionKeepAliveSeconds", Shape::of(ValueType::integer)},
-          {"WaitTimeSeconds", Shape::of(ValueType::integer)},
-          {"WithEvent", Shape::of(ValueType::boolean)},
-          {"ClientToken", Shape::text(), Use::set_by_moorage},
-      },
-      {{"Sql", "Sqls"}, {"ClusterIdentifier", "WorkgroupName", "SessionId"}});
+  return {
+      Shape::object(fields("Sql", sql) + fields("Sqls", Shape::list(sql)) +
+                        fields("Parameters", Shape::list(Shape::object(required("name value")))) +
+                        fields("ClusterIdentifier WorkgroupName Database DbUser SecretArn "
+                               "StatementName ExecutionMode ResultFormat SessionId") +
+                        integers("SessionKeepAliveSeconds WaitTimeSeconds") + flags("WithEvent") +
+                        set_by_moorage("ClientToken"),
+                    {{"Sql", "Sqls"}, {"ClusterIdentifier", "WorkgroupName", "SessionId"}})};
 }
 
-Operation operation(std::string_view name, const json::object& body) {
-  return {.target = fmt::format("RedshiftData.{}", name), .body = json::serialize(body)};
-}
-
-JobState state_of(std::string_view status) {
-  if (status == "FINISHED") {
-    return JobState::succeeded;
+Sighting read_statement(const std::string& id, const json::value& statement) {
+  Sighting sighting = states.sight(id, text_at(statement, "/Status"), text_at(statement, "/Error"));
+  if (const auto nanoseconds = number_at(statement, "/Duration"); nanoseconds >= 0) {
+    sighting.usage["duration_ms"] = fmt::format("{:.0f}", *nanoseconds / 1e6);
   }
-  if (status == "FAILED") {
-    return JobState::failed;
+  if (number_at(statement, "/ResultRows") >= 0) {
+    sighting.usage["result_rows"] = text_at(statement, "/ResultRows");
   }
-  return status == "ABORTED" ? JobState::cancelled : JobState::active;
-}
-
-core::Sighting read_statement(const std::string& id, const json::value& statement) {
-  const std::string status = text_member(statement, "Status");
-  const std::string error = text_member(statement, "Error");
-  core::Sighting sighting{.handle = id,
-                          .remote_id = one_line(id),
-                          .state = state_of(status),
-                          .detail = error.empty() ? status : error};
-  if (const auto nanoseconds = number_member(statement, "Duration"); nanoseconds >= 0) {
-    sighting.outputs["duration_ms"] = fmt::format("{:.0f}", nanoseconds.value_or(0) / 1e6);
-  }
-  if (number_member(statement, "ResultRows") >= 0) {
-    sighting.outputs["result_rows"] = plain_text(member(statement, "ResultRows"));
+  if (sighting.state == JobState::failed && number_at(statement, "/RedshiftQueryId") > 0) {
+    sighting.logs = "SYS_QUERY_HISTORY, query_id " + text_at(statement, "/RedshiftQueryId");
   }
   return sighting;
 }
@@ -79,120 +58,91 @@ std::string statement_with_rows(const std::string& id, const json::value& statem
   return chosen;
 }
 
-void add_first_row(const json::value& result, core::Outputs& outputs) {
-  const json::array& records = array_member(result, "Records");
-  const json::array& columns = array_member(result, "ColumnMetadata");
-  const json::array* row = records.empty() ? nullptr : records.front().if_array();
-  for (std::size_t index = 0; row != nullptr && index < std::min(row->size(), columns.size());
-       ++index) {
-    const std::string label = text_member(columns[index], "label");
-    std::string& output = outputs[label.empty() ? text_member(columns[index], "name") : label];
-    output.clear();
-    for (const auto* kind :
-         {"stringValue", "longValue", "doubleValue", "booleanValue", "blobValue"}) {
-      if (const auto& value = member((*row)[index], kind); !value.is_null()) {
-        output = plain_text(value);
-      }
-    }
+core::Outputs first_row(const json::value& result) {
+  const json::array& columns = array_at(result, "/ColumnMetadata");
+  const json::array& row = array_at(result, "/Records/0");
+  core::Outputs outputs;
+  for (std::size_t index = 0; index < std::min(row.size(), columns.size()); ++index) {
+    const json::value& cell = row[index];
+    outputs[first_of({text_at(columns[index], "/label"), text_at(columns[index], "/name")})] =
+        first_of({text_at(cell, "/stringValue"), text_at(cell, "/longValue"),
+                  text_at(cell, "/doubleValue"), text_at(cell, "/booleanValue"),
+                  text_at(cell, "/blobValue")});
   }
+  return outputs;
 }
 
 class Redshift final : public AwsService {
  public:
-  explicit Redshift(Link link) : AwsService(std::move(link), facts()) {}
+  explicit Redshift(const Link& link) : AwsService(link, api, service_facts) {}
 
-  void submit(Call call) override {
-    json::object request = stored_object(call.request);
+  Answer submit(const Call& call, json::object request) override {
     const std::string own_name = text_member(request, "StatementName");
     request["ClientToken"] = call.key;
     // The key comes first because names can only be searched by prefix.
     request["StatementName"] =
         own_name.empty() ? call.key : fmt::format("{} {}", call.key, own_name);
-    send(
-        operation(request.contains("Sqls") ? "BatchExecuteStatement" : "ExecuteStatement", request),
-        [done = std::move(call.reply)](const Reply& reply) { done(accepted(reply, "Id")); },
-        call.deadline);
+    return invoke(request.contains("Sqls") ? "BatchExecuteStatement" : "ExecuteStatement", request,
+                  call.deadline)
+        .accepted("/Id");
   }
 
-  void find(Call call) override {
-    // Without `Status` it lists finished statements only; without `RoleLevel`, this session's.
-    json::object request{
-        {"StatementName", call.key}, {"Status", "ALL"}, {"RoleLevel", true}, {"MaxResults", 100}};
-    if (!call.page.empty()) {
-      request["NextToken"] = call.page;
+  Answer poll(const Call& call, const json::value& /*request*/) override {
+    const Reply reply = invoke("DescribeStatement", {{"Id", call.handle}});
+    if (text_member(reply.body, "Status").empty()) {
+      return reply.absent_or_failure();
     }
-    const auto match = [key = call.key](const json::value& item) {
-      return text_member(item, "StatementName").starts_with(key)
-                 ? std::optional(text_member(item, "Id"))
-                 : std::nullopt;
-    };
-    search(operation("ListStatements", request), {"Statements", "NextToken", match},
-           std::move(call.reply));
+    Sighting sighting = read_statement(call.handle, reply.body);
+    const std::string source = statement_with_rows(call.handle, reply.body);
+    if (sighting.state != JobState::succeeded || source.empty()) {
+      return Answer::seen(std::move(sighting));
+    }
+    wait_turn_for_results();
+    const Reply result = invoke("GetStatementResult", {{"Id", source}});
+    sighting.outputs = first_row(result.body);
+    return result.with_results(std::move(sighting));
   }
 
-  void cancel(Call call) override {
-    send(operation("CancelStatement", {{"Id", call.handle}}),
-         [done = std::move(call.reply)](const Reply& reply) {
-           const bool was_taken = member(reply.body, "Status") == true;
-           done(was_taken ? Answer{.kind = Answer::Kind::received}
-                          : reply.trouble.value_or(Answer::refused("Redshift declined it")));
-         });
+  Answer cancel(const Call& call, const json::value& /*request*/) override {
+    const Reply reply = invoke("CancelStatement", {{"Id", call.handle}});
+    return member(reply.body, "Status") == false ? Answer::refused("Redshift declined it")
+                                                 : reply.receipt();
   }
 
- private:
-  static Facts facts() {
-    Facts facts{
-        .terms = {.guard = core::Guard::token,
-                  .token_life = 8h,
-                  .retention = 23h,
-                  .longest_poll = 5s},
-        .capacity_errors = {"ActiveStatementsExceededException", "ActiveSessionsExceededException",
-                            "ActiveWaitingRequestsExceededException"}};
-    facts.quotas[core::Verb::submit] = {30, 30};
-    facts.quotas[core::Verb::poll] = {100, 100};
-    facts.quotas[core::Verb::find] = facts.quotas[core::Verb::cancel] = {3, 3};
-    return facts;
-  }
-
-  void poll_one(Call call) override {
-    send(operation("DescribeStatement", {{"Id", call.handle}}),
-         [this, id = call.handle, done = std::move(call.reply)](const Reply& reply) {
-           if (text_member(reply.body, "Status").empty()) {
-             done(reply.absent_or_trouble());
-             return;
-           }
-           core::Sighting sighting = read_statement(id, reply.body);
-           const std::string source =
-               sighting.state == JobState::succeeded ? statement_with_rows(id, reply.body) : "";
-           if (source.empty()) {
-             done(Answer::seen(std::move(sighting)));
-           } else {
-             read_first_row(source, std::move(sighting), done);
-           }
-         });
-  }
-
-  void read_first_row(const std::string& statement, core::Sighting sighting,
-                      std::function<void(Answer)> done) {
-    send(operation("GetStatementResult", {{"Id", statement}}),
-         [sighting = std::move(sighting), done = std::move(done)](const Reply& reply) mutable {
-           add_first_row(reply.body, sighting.outputs);
-           if (reply.trouble) {
-             sighting.detail = "its first row could not be read: " + reply.trouble->message;
-           }
-           // It has succeeded either way; the core says how long its row is worth waiting for.
-           const bool may_pass = reply.trouble && reply.trouble->kind != Answer::Kind::refused &&
-                                 !reply.was_too_large;
-           Answer answer = may_pass ? *reply.trouble : Answer{.kind = Answer::Kind::seen};
-           answer.sightings.push_back(std::move(sighting));
-           done(std::move(answer));
-         });
+  // A call lists one state or all, so a page of live statements is a state's digit and a token.
+  Page<Listed> list(const Query& query) override {
+    const std::string at = query.live_only ? first_of({query.page, "0"}) : "0" + query.page;
+    const auto state = static_cast<std::size_t>(at.front() - '0');
+    // Without `RoleLevel` it would list only this session's.
+    auto page =
+        invoke("ListStatements", {{"StatementName", query.key},
+                                  {"Status", query.live_only ? live_states.at(state) : "ALL"},
+                                  {"RoleLevel", true},
+                                  {"MaxResults", 100},
+                                  {"NextToken", at.substr(1)}})
+            .page<Listed>({"/Statements", "/NextToken"}, [](const json::value& item) {
+              return Listed{text_at(item, "/StatementName").substr(0, key_length),
+                            read_statement(text_at(item, "/Id"), item)};
+            });
+    if (const auto next = page.next.empty() ? state + 1 : state;
+        query.live_only && next < live_states.size()) {
+      page.next.insert(0, std::to_string(next));
+    }
+    return page;
   }
 };
+
+std::string console(const json::value& target, const json::value& request,
+                    const core::Job& /*job*/) {
+  return console_page(target, "redshiftv2",
+                      member(request, "WorkgroupName").is_null()
+                          ? "queries"
+                          : "serverless-query-and-database-monitoring");
+}
 
 }  // namespace
 
 const Driver redshift{
-    "aws/redshift", {"redshift-data", "redshift_data"}, request_shape, open_as<Redshift>};
+    "aws/redshift", &vendor, usage, locate<api>, open_remote<Redshift, redshift>, "", console};
 
 }  // namespace moorage::drivers::aws

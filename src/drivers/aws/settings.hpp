@@ -2,26 +2,13 @@
 
 // Where the AWS tools keep their settings: the environment, then the shared files.
 
+#include <map>
 #include <string>
 #include <string_view>
 
 #include "base/result.hpp"
-#include "drivers/connection.hpp"
 
 namespace moorage::drivers::aws {
-
-struct Credentials {
-  std::string key_id;
-  std::string secret_key;
-  std::string session_token;
-};
-
-struct Location {
-  std::string endpoint;
-  std::string region;
-  /// Empty when the keys come from the environment.
-  std::string profile;
-};
 
 struct ServiceName {
   /// In its host name and its signatures: `redshift-data`.
@@ -30,9 +17,32 @@ struct ServiceName {
   std::string_view id;
 };
 
-Result<Location> locate(const ServiceName& service, const Connection& connection);
-Result<Credentials> read_credentials(const std::string& profile);
-/// Empty for the system's own certificates.
-std::string ca_bundle(const std::string& profile);
+/// A section of the shared files, as it is now.
+class Profile {
+ public:
+  /// An empty name means `AWS_PROFILE`, or else `default`.
+  explicit Profile(const std::string& name);
+  /// Another kind of section of the config file.
+  static Profile section(std::string_view kind, std::string_view name);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool exists() const { return exists_; }
+  /// Empty if it is not set. A key that is nested under another reads `outer.inner`.
+  std::string operator[](std::string_view key) const;
+
+  [[nodiscard]] Result<std::string> endpoint(const ServiceName& service,
+                                             std::string_view region) const;
+  /// Empty for the usual certificates.
+  [[nodiscard]] std::string ca_bundle() const;
+
+ private:
+  Profile() = default;
+  /// Settings that were read earlier win.
+  void read(const std::string& path, std::string_view kind);
+
+  std::string name_;
+  bool exists_ = false;
+  std::map<std::string, std::string, std::less<>> values_;
+};
 
 }  // namespace moorage::drivers::aws

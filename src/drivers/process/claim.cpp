@@ -63,6 +63,18 @@ Result<Slot> Slot::open(const std::string& path, core::JobNumber number, std::st
   return Slot(std::move(file), number, std::move(key));
 }
 
+std::vector<std::pair<core::JobNumber, std::string>> Slot::running_in(const std::string& path) {
+  const Fd file = open_file(path, O_RDONLY);
+  std::vector<std::pair<core::JobNumber, std::string>> running;
+  Layout slot;
+  for (std::uint32_t number = 1; ::read(file.get(), &slot, sizeof slot) == slot_size; ++number) {
+    if (slot.claim.stage == Claim::Stage::running) {
+      running.emplace_back(core::JobNumber{number}, text_of(slot.claim.key));
+    }
+  }
+  return running;
+}
+
 bool Slot::lock(bool wait) const {
   struct flock range = exclusive_lock(offset_);
   return ::fcntl(file_.get(), wait ? F_SETLKW : F_SETLK, &range) == 0;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/system.hpp"
 #include "core/records.hpp"
@@ -45,6 +46,8 @@ class Slot {
   };
 
   static Result<Slot> open(const std::string& path, core::JobNumber number, std::string key);
+  /// The jobs in a file that have not been seen to end, and their keys.
+  static std::vector<std::pair<core::JobNumber, std::string>> running_in(const std::string& path);
 
   /// Held until the slot is destroyed. False if another process has it and `wait` is not set.
   [[nodiscard]] bool lock(bool wait) const;

@@ -81,6 +81,8 @@ Result<Program> prepare(const Order& order, const json::value& request) {
 struct Attempt {
   const char* folder;
   char** arguments;
+  /// -1 for the shim's own, which is empty.
+  int input;
   int output;
   rlimit tag;
   volatile int folder_error = 0;
@@ -92,6 +94,7 @@ struct Attempt {
   sigemptyset(&none);
   ::setpgid(0, 0);
   ::setrlimit(RLIMIT_LOCKS, &attempt.tag);
+  ::dup2(attempt.input, STDIN_FILENO);
   ::dup2(attempt.output, STDOUT_FILENO);
   ::dup2(attempt.output, STDERR_FILENO);
   if (::chdir(attempt.folder) != 0) {
@@ -133,8 +136,11 @@ Result<int> launch(const Order& order, const json::value& request, int output) {
   }
   variables.push_back(nullptr);
 
+  const std::string text = text_member(request, "input");
+  const Fd input = text.empty() ? Fd() : memory_file(text);
   Attempt attempt{.folder = program->folder.c_str(),
                   .arguments = arguments.data(),
+                  .input = input.get(),
                   .output = output,
                   .tag = {.rlim_cur = tag_of(order.files.key), .rlim_max = RLIM_INFINITY}};
   char** const own_variables = std::exchange(environ, variables.data());

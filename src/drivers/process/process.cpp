@@ -1,5 +1,6 @@
 #include "drivers/process/process.hpp"
 
+#include <filesystem>
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
@@ -88,7 +89,7 @@ class ProcessService final : public Service {
             .retention = 24h * 3660,
             .longest_poll = 1s};
   }
-  [[nodiscard]] net::RateLimit rate_limit(core::Verb /*verb*/) const override { return {}; }
+  net::RateLimit& rate_limit(core::Verb /*verb*/) override { return no_limit_; }
   [[nodiscard]] std::size_t concurrency() const override { return std::numeric_limits<int>::max(); }
   std::string principal() override { return principal_; }
 
@@ -119,6 +120,30 @@ class ProcessService final : public Service {
       }
       call.reply({.kind = Answer::Kind::received});
     }
+  }
+
+  Survey survey(const std::string& prefix, const std::vector<std::string>& /*places*/) override {
+    Survey survey;
+    std::error_code absent;
+    for (const auto& file : std::filesystem::directory_iterator(JobFiles{home_}.claims(), absent)) {
+      for (const auto& [number, key] : Slot::running_in(file.path())) {
+        const auto slot = Slot::open(file.path(), number, key);
+        const auto [claim, is_held] = slot ? slot->inspect() : Slot::View{};
+        if (key.starts_with(prefix) && claim.stage == Stage::running &&
+            (is_held || !find_orphans(key, {}).empty())) {
+          survey.strays.push_back(
+              {.job = {.number = number,
+                       .key = key,
+                       .request = R"({"kill_grace_ms":10000})",
+                       .handle = key,
+                       .remote_id = sighting_of({}, claim).remote_id,
+                       .principal = principal_,
+                       .detail = is_held ? "running" : "running, though its shim was killed"},
+               .run_folder = file.path().filename()});
+        }
+      }
+    }
+    return survey;
   }
 
  private:
@@ -259,6 +284,7 @@ class ProcessService final : public Service {
     shims_.erase(socket);
   }
 
+  net::RateLimit no_limit_;
   std::string home_;
   std::string principal_ = this_boot();
   Spawner& spawner_;

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "base/json_fwd.hpp"
+#include "core/protocol.hpp"
+#include "net/io.hpp"
+
+namespace moorage::drivers {
+
+struct Credentials {
+  /// The same for all that a service treats as one caller.
+  std::string principal;
+  /// For people: "the profile prod".
+  std::string source;
+  net::Access access;
+  /// The secret in `access.headers`, to keep out of messages.
+  std::string token;
+  Time expires = never;
+  /// They come from a file that may be rewritten.
+  bool is_reread = false;
+
+  /// Sets `token`, and adds a header that ends with it.
+  Result<> carry(std::string_view header, std::string_view before, std::string_view new_token);
+};
+
+/// Keeps one identity's credentials fresh, for all the services that use it.
+class Keyring {
+ public:
+  /// Runs on a fiber.
+  using Source = std::function<Result<Credentials>()>;
+
+  Keyring(net::Io& io, Source source) : io_(io), source_(std::move(source)) {}
+
+  /// Starts to fetch new ones, if it is time. Only this can change them without a wait.
+  void renew(Time now);
+  /// Whether calls can be made, if only to be told what is wrong.
+  [[nodiscard]] bool is_ready() const { return !is_fetching_ || current() != nullptr; }
+  /// For a fiber.
+  void wait_until_ready();
+
+  /// Null if there are none, or they have expired.
+  [[nodiscard]] const Credentials* current() const;
+  [[nodiscard]] std::string principal() const { return latest_ ? latest_->principal : "nobody"; }
+  /// The answer to a call, when there are none.
+  [[nodiscard]] core::Answer lack() const;
+
+  void note_accepted() { has_worked_ = true; }
+  /// Has them renewed early. Returns whether that may help.
+  bool note_rejected();
+
+ private:
+  void fetch();
+
+  net::Io& io_;
+  Source source_;
+  std::optional<Credentials> latest_;
+  Error error_;
+  Time fetched_;
+  Time renew_at_;
+  bool is_fetching_ = false;
+  bool has_worked_ = false;
+};
+
+/// By a name that says whose they are.
+using Keyrings = std::map<std::string, Keyring>;
+
+/// Asks a service that hands out credentials, which `name` names in errors. The request's deadline
+/// is a usual one if it has none, and `secret` is kept out of errors.
+Result<std::string> ask(net::Io& io, std::string_view name, net::HttpRequest request,
+                        const std::string& secret = "");
+Result<json::value> ask_for_json(net::Io& io, std::string_view name, net::HttpRequest request,
+                                 const std::string& secret = "");
+/// From a number of seconds in a reply; an hour if it has none.
+Time expiry_after(const json::value& reply, std::string_view pointer);
+/// A JSON object from text that may hold credentials, and so is never quoted.
+Result<json::value> read_object(const Result<std::string>& text, std::string_view name);
+
+}  // namespace moorage::drivers
