@@ -113,9 +113,9 @@ class Dataflow(GoogleApi):
     def metrics(self, call: Call) -> Json:
         self.job(call)
         totals = {"ElementCount": 9, "TotalVcpuTime": 480, "TotalMemoryUsage": 1966080}
-        return {
-            "metrics": [
-                {"name": {"origin": "dataflow/v1b3", "name": name}, "scalar": value}
-                for name, value in totals.items()
-            ]
-        }
+        metrics = [
+            {"name": {"origin": "dataflow/v1b3", "name": name, "context": context}, "scalar": value}
+            for context in ({}, {"tentative": "true"})
+            for name, value in totals.items()
+        ]
+        return {"metrics": metrics}

@@ -133,7 +133,12 @@ class DataprocBatches(Dataproc):
                 outputUri=f"gs://staging/batches/{job.id}/driveroutput",
                 approximateUsage=job.ended and usage,
             ),
-            **present(stateMessage=job.error),
+            # Why a batch was cancelled shows only in its history.
+            **present(
+                stateMessage=job.state == "failed" and job.error,
+                stateHistory=job.state == "cancelled"
+                and [present(state="CANCELLING", stateMessage=job.error)],
+            ),
         }
 
     def list_batches(self, call: Call) -> Json:

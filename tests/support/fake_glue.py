@@ -39,7 +39,8 @@ class Glue(JsonApi):
         assert failed.state == "failed" and attempt <= self.max_retries
         run_id = f"{failed.id.partition('_attempt_')[0]}_attempt_{attempt}"
         with self.fake.lock:
-            job = self.add(failed.place, failed.name, failed.request, id=run_id)
+            # A retry need not show the arguments, so only its id ties it to our key.
+            job = self.add(failed.place, failed.name, {}, id=run_id)
             job.extra = {"Attempt": attempt, "PreviousRunId": failed.id}
         return job
 

@@ -134,7 +134,7 @@ class Product:
     def open_gate(self, name="go"):
         (self.folder / name).touch()
 
-    def __call__(self, *arguments, exits=0, **options):
+    def __call__(self, *arguments, exits=0, stderr=subprocess.STDOUT, **options):
         """Runs a command to its end, and returns all that it printed."""
         done = subprocess.run(
             [BINARY, *arguments],
@@ -142,7 +142,7 @@ class Product:
             env=self.env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=stderr,
             timeout=PATIENCE,
             text=True,
             errors="replace",
@@ -181,6 +181,9 @@ class Product:
 
     def job_states(self, name):
         return [job["state"] for job in self.task(name)["jobs"]]
+
+    def last_job(self, name="a"):
+        return self.task(name)["jobs"][-1]
 
     def await_task(self, name, state):
         eventually(lambda: (self.task(name) or {}).get("state") == state)
