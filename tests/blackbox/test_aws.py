@@ -1,9 +1,11 @@
+"""Redshift and EMR Serverless, and what the AWS drivers share."""
+
 import json
 import time
 
 import pytest
 
-from support.fake_aws import Hold, Reply, error, lose_reply, lose_request
+from support.fake_service import Reply, error, lose_reply, lose_request, serve_as_usual
 from support.product import EMR, REDSHIFT, eventually
 
 
@@ -120,17 +122,9 @@ def test_only_emrs_own_timeout_is_retried_among_cancels(moorage, aws, details, j
     assert (run.wait(), len(aws.jobs)) == (0 if jobs == 2 else 1, jobs)
 
 
-def test_a_refusal_fails_the_task_with_the_services_words(moorage, aws, remote):
-    aws.always("submit", error(400, "ValidationException", "no such thing"))
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}")
-    assert "no such thing" in moorage.run(exits=1)
-
-
-def test_throttling_and_lack_of_capacity_cost_no_retry(moorage, aws):
+def test_redshifts_lack_of_capacity_costs_no_retry(moorage, aws):
     aws.job_seconds = 0
-    aws.next(
-        "submit", error(400, "ThrottlingException"), error(400, "ActiveStatementsExceededException")
-    )
+    aws.next("submit", error(400, "ActiveStatementsExceededException"))
     moorage.flow(f"tasks: {{a: {{{REDSHIFT}}}}}")
     moorage.run()
     assert (len(aws.jobs), moorage.task("a")["attempt"]) == (1, 1)
@@ -145,68 +139,12 @@ def test_a_refusal_does_not_end_a_doubt(moorage, aws, remote):
     assert len(aws.jobs) == 1
 
 
-@pytest.mark.parametrize("verb", ["submit", "poll"])
-@pytest.mark.parametrize(
-    "reply",
-    [Reply(""), Reply('{"Id": "abc'), Reply("[]"), Reply({}), Reply("<html>Bad gateway", 502)],
-)
-def test_a_garbled_reply_is_neither_success_nor_failure(moorage, aws, remote, verb, reply):
-    aws.job_seconds = 0
-    aws.next(verb, lambda serve: serve() and reply)
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}")
-    moorage.run()
-    assert (len(aws.jobs), moorage.task("a")["attempt"]) == (1, 1)
-
-
-def test_a_state_that_we_do_not_know_counts_as_active(moorage, aws, remote):
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}")
-    run = moorage.start_run()
-    moorage.await_job("a")
-    aws.jobs[0].state = "hibernating"
-    eventually(lambda: "HIBERNATING" in moorage.task("a")["waiting_for"])
-    aws.jobs[0].state = "succeeded"
-    assert run.wait() == 0
-
-
 def test_a_dead_connection_is_not_resent_behind_the_ledger(moorage, aws):
     aws.job_seconds = 0
-    aws.next("submit", lambda serve: serve(), lose_request)
+    aws.next("submit", serve_as_usual, lose_request)
     moorage.flow(f"tasks: {{a: {{{REDSHIFT}}}, b: {{needs: a, {REDSHIFT}}}}}")
     moorage.run()
     assert (aws.count("submit"), moorage.task("b")["jobs"][0]["sends"]) == (3, 2)
-
-
-def test_a_search_reads_every_page_and_touches_only_our_job(moorage, aws):
-    aws.page_size = 2
-    others = [aws.emr.add("00fabc123", f"someone-else-{n}", {}) for n in range(5)]
-    hold = Hold(after_serving=True)
-    aws.next("submit", hold)
-    moorage.flow(f"tasks: {{a: {{{EMR}}}}}")
-    run = moorage.start_run()
-    eventually(hold.reached.is_set)
-    run.crash()
-
-    moorage("kill", "r")
-    assert aws.live() == others
-
-
-def test_a_late_arrival_is_cancelled_by_whichever_moorage_runs_next(
-    moorage, aws, remote, impatient
-):
-    hold = Hold()
-    aws.next("submit", hold)
-    moorage.flow(f"tasks: {{a: {{{remote}, {impatient}}}}}")
-    run = moorage.start_run()
-    eventually(hold.reached.is_set)
-    run.crash()
-    assert "late arrival" in moorage("kill", "r")
-
-    hold.release.set()
-    eventually(aws.live)
-    moorage.write("other.yaml", "tasks: {wait: {run: sleep 300}}")
-    moorage.start("run", "other.yaml")
-    eventually(lambda: moorage.job_states("a") == ["abandoned", "cancelled"])
-    assert "late_arrival" in moorage("history", "r")
 
 
 @pytest.mark.parametrize("trouble", ["another principal", "no permission"])
@@ -306,21 +244,15 @@ def test_calls_keep_to_the_connections_rate(moorage, aws):
     assert aws.jobs[-1].started - began >= 0.99
 
 
-def test_a_throttled_page_is_asked_for_again(moorage, aws):
-    aws.page_size = 1
-    for n in range(3):
-        aws.emr.add("00fabc123", f"someone-else-{n}", {})
-    hold = Hold(after_serving=True)
-    aws.next("submit", hold)
-    moorage.flow(f"tasks: {{a: {{{EMR}}}}}")
-    moorage.start_run()
-    eventually(hold.reached.is_set)
+def test_a_throttled_page_is_asked_for_again(moorage, service_named):
+    emr = service_named("emr")
+    emr.fake.page_size = 1
+    emr.crash_in_flight(has_landed=True)
+    emr.add_strangers(3)
 
-    aws.next(
-        "find", lambda serve: serve(), lambda serve: serve(), error(429, "TooManyRequestsException")
-    )
+    emr.fake.next("find", serve_as_usual, serve_as_usual, error(429, "TooManyRequestsException"))
     moorage("kill", "r")
-    pages = [call.parameter("nextToken")[-1:] for call in aws.calls_to("find")]
+    pages = [call.parameter("nextToken")[-1:] for call in emr.fake.calls_to("find")]
     assert pages == ["", "2", "1", "1", "0"]
 
 

@@ -1,20 +1,20 @@
-"""Faults that users of other orchestrators reported, each as it would happen to a remote job."""
+"""Faults that users of other orchestrators reported, each as it would happen to a remote job.
+
+These are of the core. Those that turn on a driver are in the conformance suite.
+"""
 
 import shutil
 import signal
 
 import pytest
 
-from support.fake_aws import Hold, error, lose_reply
 from support.product import REDSHIFT, eventually
-
-UNAVAILABLE = error(503, "ServiceUnavailable", "come back later")
+from support.subjects import UNAVAILABLE
 
 
 @pytest.mark.parametrize(
     ("command", "final", "exit_code"),
     [
-        (["kill", "r"], "killed", 3),
         (["kill", "r", "a"], "killed", 3),
         (["abort", "r"], "killed", 3),
         (["mark", "r", "a", "succeeded"], "succeeded", 0),
@@ -56,66 +56,21 @@ def test_a_cleared_task_cancels_confirms_and_then_submits(moorage, aws, remote):
     assert moorage.job_states("a") == ["cancelled", "succeeded"]
 
 
-def test_a_kill_with_no_moorage_running_cancels_the_job_itself(moorage, aws, remote):
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}\non_kill: echo cleaned > hook")
-    run = moorage.start_run()
-    moorage.await_job("a")
-    run.crash()
-
-    moorage("kill", "r")
-    assert aws.jobs[0].state == "cancelled"
-    assert moorage.status()["state"] == "killed"
-    assert moorage.lines("hook") == ["cleaned"]
-
-
-def test_a_failing_cancel_is_shown_and_survives_a_crash(moorage, aws, remote):
-    aws.always("cancel", UNAVAILABLE)
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}")
-    run = moorage.start_run()
-    moorage.await_job("a")
+def test_status_shows_why_a_cancel_fails_after_its_owner_has_gone(moorage, service_named):
+    redshift = service_named("redshift")
+    run = redshift.start_active()
+    has_failed_again = redshift.fail_cancels()
     moorage("kill", "r", "--no-wait")
-    eventually(lambda: aws.count("cancel") >= 2)
+    eventually(has_failed_again)
     run.crash()
-
-    assert moorage.status()["state"] == "killing"
     assert "come back later" in moorage("status", "r")
-    aws.heal()
-    moorage("resume", exits=3)
-    assert aws.jobs[0].state == "cancelled"
 
 
-@pytest.mark.parametrize("after_serving", [False, True])
-def test_a_kill_while_the_submit_is_in_flight_finds_the_job(moorage, aws, remote, after_serving):
-    hold = Hold(after_serving)
-    aws.next("submit", hold)
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}")
-    run = moorage.start_run()
-    eventually(hold.reached.is_set)
-
-    moorage("kill", "r", "--no-wait")
-    if not after_serving:
-        eventually(lambda: aws.count("find") >= 1)
-        assert moorage.states() == {"a": "killing"}
-        hold.release.set()
-    assert run.wait() == 3
-    assert [job.state for job in aws.jobs] == ["cancelled"]
-    assert aws.count("submit") == 1
-
-
-def test_a_job_that_finishes_as_it_is_killed_keeps_its_true_outcome(moorage, aws, remote):
-    def finish_first(serve):
-        aws.jobs[0].finish()
-        return serve()
-
-    aws.next("cancel", finish_first)
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}")
-    run = moorage.start_run()
-    moorage.await_job("a")
-
-    assert "before the cancel landed" in moorage("kill", "r")
-    assert run.wait() == 3
-    assert moorage.states() == {"a": "killed"}
-    assert moorage.job_states("a") == ["succeeded"]
+def test_a_crash_before_the_reply_is_shown_as_an_adoption(moorage, service_named):
+    redshift = service_named("redshift")
+    redshift.crash_in_flight(has_landed=True)
+    redshift.jobs[0].finish()
+    assert "adopted" in moorage("resume")
 
 
 def test_a_success_after_mark_failed_changes_nothing(moorage, aws, remote):
@@ -184,66 +139,6 @@ def test_a_run_timeout_cancels_every_job_and_runs_the_hooks(moorage, aws, remote
     assert "timeout after 2s" in moorage.run(exits=1)
     assert [job.state for job in aws.jobs] == ["cancelled"]
     assert moorage.lines("hooks") == ["kill", "timeout after 2s", "finally"]
-
-
-def test_a_lost_reply_gives_one_job(moorage, aws, remote):
-    aws.job_seconds = 0
-    aws.next("submit", lose_reply)
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}")
-    moorage.run()
-    assert [job.id for job in aws.jobs] == [moorage.task("a")["outputs"]["remote_id"]]
-
-
-def test_a_crash_before_the_reply_gives_one_job(moorage, aws, remote):
-    hold = Hold(after_serving=True)
-    aws.next("submit", hold)
-    moorage.flow(f"tasks: {{a: {{{remote}}}}}")
-    run = moorage.start_run()
-    eventually(hold.reached.is_set)
-    run.crash()
-
-    aws.jobs[0].finish()
-    assert "adopted" in moorage("resume")
-    assert (len(aws.jobs), moorage.task("a")["attempt"]) == (1, 1)
-
-
-def test_a_real_failure_is_retried_as_a_new_job(moorage, aws, remote):
-    moorage.flow(f"tasks: {{a: {{{remote}, retries: 1, retry_delay: 0s}}}}")
-    run = moorage.start_run()
-    moorage.await_job("a")
-    aws.job_seconds = 0
-    aws.jobs[0].finish("failed", "out of memory")
-
-    assert run.wait() == 0
-    assert "out of memory" in run.output
-    assert len({job.token for job in aws.jobs}) == 2
-
-
-def test_failing_polls_spend_no_retry(moorage, aws, remote):
-    aws.job_seconds = 0
-    aws.next(
-        "poll", error(400, "ThrottlingException"), UNAVAILABLE, error(403, "AccessDeniedException")
-    )
-    moorage.flow(f"tasks: {{a: {{{remote}, retries: 3}}}}")
-    moorage.run()
-    assert (aws.count("submit"), moorage.task("a")["attempt"]) == (1, 1)
-
-
-def test_a_forgotten_job_is_unknown_and_waits_for_a_person(moorage, aws, remote, impatient):
-    moorage.flow(f"tasks: {{a: {{{remote}, {impatient}, retries: 3}}, b: {{needs: a}}}}")
-    run = moorage.start_run()
-    job = moorage.await_job("a")
-    aws.jobs[0].forgotten = True
-
-    assert run.wait() == 4
-    assert "ALERT" in run.output
-    assert f"moorage resolve {job['id']}" in run.output
-    assert moorage.states() == {"a": "unknown", "b": "pending"}
-
-    moorage("resolve", job["id"], "succeeded", "--reason", "the table is there")
-    moorage("resume", "r")
-    assert len(aws.jobs) == 1
-    assert "the table is there" in moorage("history", "r", "a")
 
 
 def test_a_stalled_owner_that_wakes_cancels_nothing(moorage, aws):
