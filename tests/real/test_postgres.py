@@ -518,19 +518,26 @@ def test_a_crash_of_the_server_is_never_taken_for_success(moorage, server, gate,
     assert effects(server) == []
 
 
-@pytest.mark.parametrize("end", ["error", "kill", "lost client"])
+@pytest.mark.parametrize("end", ["error", "lost client"])
 def test_sql_that_commits_by_itself_and_does_not_finish_is_unknown(moorage, server, gate, end):
     rest = "SELECT 1 / 0" if end == "error" else AWAIT_GATE
     flow(moorage, f"{INSERT}; COMMIT; {rest}", RETRY)
     moorage.start_run()
-    if end != "error":
+    if end == "lost client":
         waiting_backend(server)
-        if end == "kill":
-            moorage("kill", "r", "--no-wait")
-        else:
-            os.kill(client_of(moorage, server.port), signal.SIGKILL)
+        os.kill(client_of(moorage, server.port), signal.SIGKILL)
     assert "committed by itself" in await_unknown(moorage)
     assert (moorage.job_states("a"), effects(server)) == (["unknown"], [1])
+
+
+def test_sql_that_commits_by_itself_and_is_killed_says_so(moorage, server, gate):
+    flow(moorage, f"{INSERT}; COMMIT; {AWAIT_GATE}")
+    moorage.start_run()
+    backend = waiting_backend(server)
+    moorage("kill", "r")
+    (job,) = moorage.task("a")["jobs"]
+    assert (job["state"], has_backend(server, backend)) == ("cancelled", False)
+    assert ("committed by itself" in job["detail"], effects(server)) == (True, [1])
 
 
 def test_sql_that_commits_by_itself_and_finishes_succeeds(moorage, server):
