@@ -38,6 +38,13 @@ bool is_held(const Stray& stray, const LiveJobs& live) {
   });
 }
 
+/// Whether two targets differ in no more than their connection's name.
+bool is_same_way(const std::string& one, const std::string& other) {
+  json::object renamed = stored_object(one);
+  renamed["connection"] = text_member(stored_object(other), "connection");
+  return renamed == stored_object(other);
+}
+
 /// Each once, though two connections may lead to it, and a client and its statement as one.
 void remove_repeats(std::vector<Stray>& strays) {
   const auto identity = [](const Stray& stray) {
@@ -122,7 +129,11 @@ Sweep::Itinerary Sweep::plan(store::Store& store) {
         continue;
       }
       if (const auto target = services_.installed().locate({driver->name, name})) {
-        itinerary[{std::string(driver->name), *target}];
+        if (std::ranges::none_of(itinerary, [&](const auto& entry) {
+              return entry.first.first == driver->name && is_same_way(entry.first.second, *target);
+            })) {
+          itinerary[{std::string(driver->name), *target}];
+        }
       } else {
         gaps_.push_back(
             {std::string(trim(fmt::format("{} {}", driver->name, name))), target.error().message});
@@ -148,7 +159,7 @@ void Sweep::visit(const std::string& driver, const std::string& target,
   }
   if (driver != flow::process_driver) {
     has_tried_remotely_ = true;
-    has_reached_any_ |= survey.places_searched > 0;
+    has_reached_any_ |= survey.was_reached;
   }
 }
 

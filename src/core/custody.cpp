@@ -22,6 +22,8 @@ constexpr Duration look_patience = 3s;
 /// With backoff, about five minutes.
 constexpr int most_tries_for_outputs = 16;
 constexpr int most_pages = 10000;
+/// One failed search is no reason to call for a person.
+constexpr int most_failed_searches = 3;
 
 bool is_same_id(const Sighting& sighting, const Job& job) {
   return !job.remote_id.empty() && sighting.remote_id == job.remote_id;
@@ -271,6 +273,7 @@ void Custody::search_ended(Answer& answer, Time now) {
     return;
   }
   back_off(Verb::find, now);
+  failed_searches_ = answer.is_trouble() ? std::min(failed_searches_ + 1, most_failed_searches) : 0;
   if (const auto until = job_->search_until) {
     const bool was_complete =
         !answer.is_trouble() && searched_as_sender_ && search_began_ >= *until;
@@ -287,7 +290,8 @@ void Custody::search_ended(Answer& answer, Time now) {
   }
   if (answer.kind == Kind::absent) {
     search_was_empty(now);
-  } else if (answer.kind != Kind::try_later && search_began_ >= settled) {
+  } else if (answer.kind != Kind::try_later && search_began_ >= settled &&
+             failed_searches_ == most_failed_searches) {
     lose_track("it may have started, and the search for it fails: " + answer.message, now);
   }
 }

@@ -113,6 +113,7 @@ class Custody {
   Time search_began_;
   std::string search_page_;
   int pages_read_ = 0;
+  int failed_searches_ = 0;
   bool searched_as_sender_ = false;
   /// The send in flight is the only reason for doubt, so its refusal would end it.
   bool only_this_send_is_in_doubt_ = false;

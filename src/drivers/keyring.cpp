@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "base/json.hpp"
 #include "base/secrets.hpp"
 #include "base/text.hpp"
@@ -45,6 +47,8 @@ void Keyring::fetch() {
     renew_at_ = now + std::clamp(left / 4, shortest_interval, longest_retry);
     return;
   }
+  error_ = {};
+  is_suspect_ = false;
   latest_ = std::move(*fetched);
   // If they seem to have expired already, it may be our clock that is wrong.
   latest_->expires = std::max(latest_->expires, now + (2 * shortest_interval));
@@ -72,26 +76,51 @@ core::Answer Keyring::lack() const {
 
 bool Keyring::note_rejected() {
   renew_at_ = std::min(renew_at_, fetched_ + shortest_interval);
+  is_suspect_ = true;
+  renew(current_time());
   return has_worked_;
+}
+
+std::string xml_element(std::string_view xml, std::string_view name) {
+  const auto start = xml.find(fmt::format("<{}>", name));
+  xml = start == std::string_view::npos ? "" : xml.substr(start + name.size() + 2);
+  std::string text(trim(xml.substr(0, xml.find('<'))));
+  for (const auto& [entity, character] :
+       {std::pair{"&lt;", "<"}, {"&gt;", ">"}, {"&quot;", "\""}, {"&apos;", "'"}, {"&amp;", "&"}}) {
+    boost::replace_all(text, entity, character);
+  }
+  return text;
+}
+
+std::string refusal_in(std::string_view body) {
+  const json::value reply = parse_json(body).value_or(json::value());
+  const std::string name = first_of(
+      {xml_element(body, "Code"), text_member(reply, "error"), text_at(reply, "/error/status")});
+  const std::string message =
+      first_of({xml_element(body, "Message"), text_at(reply, "/error_description"),
+                text_at(reply, "/error/message"), text_at(reply, "/message")});
+  return name.empty() || message.empty() ? first_of({name, message, body})
+                                         : fmt::format("{}: {}", name, message);
 }
 
 Result<std::string> ask(net::Io& io, std::string_view name, net::HttpRequest request,
                         const std::string& secret) {
-  request.deadline = request.deadline == Time{} ? current_time() + patience : request.deadline;
+  const bool is_probe = request.deadline != Time{};
+  request.deadline = is_probe ? request.deadline : current_time() + patience;
   net::HttpResponse response = io.fetch(std::move(request));
   if (response.status / 100 == 2) {
     return std::move(response.body);
   }
   if (response.status == 0) {
     return std::unexpected(
-        Error{fmt::format("{} cannot be reached: {}", name, response.error), true});
+        Error{fmt::format("{} cannot be reached: {}", name, response.error), !is_probe});
   }
   const bool may_pass = response.status >= 500 || response.status == 429 ||
                         response.body.contains("Throttling") ||
                         response.body.contains("IDPCommunicationError");
   return std::unexpected(
       Error{fmt::format("{} answered HTTP {}: {}", name, response.status,
-                        one_line(Secrets({{"", secret}}).mask(response.body), 500)),
+                        one_line(Secrets({{"", secret}}).mask(refusal_in(response.body)), 500)),
             may_pass});
 }
 

@@ -34,10 +34,12 @@ class Keyring {
 
   Keyring(net::Io& io, Source source) : io_(io), source_(std::move(source)) {}
 
-  /// Starts to fetch new ones, if it is time. Only this can change them without a wait.
+  /// Starts to fetch new ones, if it is time.
   void renew(Time now);
   /// Whether calls can be made, if only to be told what is wrong.
-  [[nodiscard]] bool is_ready() const { return !is_fetching_ || current() != nullptr; }
+  [[nodiscard]] bool is_ready() const {
+    return !is_fetching_ || (current() != nullptr && !is_suspect_);
+  }
   /// For a fiber.
   void wait_until_ready();
 
@@ -47,7 +49,13 @@ class Keyring {
   /// The answer to a call, when there are none.
   [[nodiscard]] core::Answer lack() const;
 
-  void note_accepted() { has_worked_ = true; }
+  /// Why the latest try for new ones failed; empty if it did not.
+  [[nodiscard]] const std::string& trouble() const { return error_.message; }
+
+  void note_accepted() {
+    has_worked_ = true;
+    is_suspect_ = false;
+  }
   /// Has them renewed early. Returns whether that may help.
   bool note_rejected();
 
@@ -61,14 +69,22 @@ class Keyring {
   Time fetched_;
   Time renew_at_;
   bool is_fetching_ = false;
+  /// They were rejected, so calls would do better to wait for the next.
+  bool is_suspect_ = false;
   bool has_worked_ = false;
 };
 
 /// By a name that says whose they are.
 using Keyrings = std::map<std::string, Keyring>;
 
-/// Asks a service that hands out credentials, which `name` names in errors. The request's deadline
-/// is a usual one if it has none, and `secret` is kept out of errors.
+/// What a service that hands out credentials said in refusing, in JSON or XML.
+std::string refusal_in(std::string_view body);
+/// The text of the first element with this name. It is for flat XML, such as STS speaks.
+std::string xml_element(std::string_view xml, std::string_view name);
+
+/// Asks a service that hands out credentials, which `name` names in errors, where `secret` is
+/// masked. A request with a deadline of its own is a probe: silence is then not an error that
+/// `may_pass`.
 Result<std::string> ask(net::Io& io, std::string_view name, net::HttpRequest request,
                         const std::string& secret = "");
 Result<json::value> ask_for_json(net::Io& io, std::string_view name, net::HttpRequest request,

@@ -83,6 +83,7 @@ class RemoteService final : public Service {
     if (!listed) {
       survey.gaps.push_back({"", listed.error().message});
     }
+    survey.was_reached = listed && places.empty();
     for (const std::string& place : places) {
       const auto read = read_live(place, prefix, {}, 0ms, [&](Listed& job) {
         survey.strays.push_back({.job = {.key = std::move(job.key),
@@ -93,7 +94,7 @@ class RemoteService final : public Service {
                                  .is_retry = job.is_retry});
       });
       if (read) {
-        ++survey.places_searched;
+        survey.was_reached = true;
       } else {
         survey.gaps.push_back({place, read.error().message});
       }

@@ -75,7 +75,8 @@ struct Survey {
 
   std::vector<Stray> strays;
   std::vector<Gap> gaps;
-  std::size_t places_searched = 0;
+  /// The service gave at least one list, if only of its places.
+  bool was_reached = false;
 };
 
 /// One service, reached in one way. A driver speaks its protocol and nothing more: it never

@@ -129,9 +129,13 @@ Reply WebRemote::sort(net::HttpResponse response, const std::string& token) {
       reply.status == 401 || complaint.wants_new_credentials || complaint.says_expired;
   trouble.is_denied =
       !trouble.is_throttled && (is_rejected || reply.status == 403 || complaint.blames_credentials);
-  if (is_rejected && keyring_ != nullptr && keyring_->note_rejected() &&
-      trouble.kind == Kind::refused) {
-    trouble.kind = Kind::try_later;
+  if (is_rejected && keyring_ != nullptr) {
+    if (keyring_->note_rejected() && trouble.kind == Kind::refused) {
+      trouble.kind = Kind::try_later;
+    }
+    trouble.message += keyring_->trouble().empty()
+                           ? ""
+                           : "; and there are no new credentials: " + keyring_->trouble();
   }
   return reply;
 }

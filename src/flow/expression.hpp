@@ -68,6 +68,11 @@ struct Form {
   std::vector<std::string> keys;
 };
 
+/// For a form that depends on nothing outside the flow.
+struct NoScope final : Scope {
+  [[nodiscard]] json::value look_up(const Reference& /*reference*/) const override { return {}; }
+};
+
 FormPtr literal_form(json::value value);
 FormPtr text_form(std::string_view text);
 /// A form that is free text, or holds a secret, if any of its operands is or does.
@@ -75,6 +80,8 @@ Form compound_form(Form::Op op, std::vector<FormPtr> operands);
 FormPtr cast_form(FormPtr operand, ValueType type);
 FormPtr object_form(std::vector<std::pair<std::string, FormPtr>> members);
 FormPtr share(Form form);
+/// The same value. A small form with no holes becomes one literal, which takes less memory.
+FormPtr compact(FormPtr form);
 
 struct Function {
   std::string_view name;

@@ -228,8 +228,7 @@ std::shared_ptr<const Flow> compile(Source source, const Vocabulary& vocabulary,
                                     Diagnostics& diagnostics) {
   auto flow = std::make_shared<Flow>();
   flow->source = std::move(source);
-  const Document document(flow->source.text, diagnostics);
-  if (document.root() != nullptr) {
+  if (const Document document(flow->source.text, diagnostics); document.root() != nullptr) {
     FlowReader(*flow, vocabulary, diagnostics).read(*document.root());
   }
   return diagnostics.has_errors() ? nullptr : flow;

@@ -279,6 +279,12 @@ Value require(const Form& form, const Scope& scope) {
   return value->is_null() ? fail("`{}` has no value", form.name) : std::move(value);
 }
 
+bool is_fixed(const Form& form) {
+  return form.op != Op::reference && form.op != Op::secret &&
+         std::ranges::all_of(form.operands,
+                             [](const FormPtr& operand) { return is_fixed(*operand); });
+}
+
 template <ValueType Type>
 Value cast(const json::value& value) {
   return convert(value, Type);
@@ -346,6 +352,16 @@ FormPtr object_form(std::vector<std::pair<std::string, FormPtr>> members) {
   Form form = compound_form(Op::object, std::move(values));
   form.keys = std::move(keys);
   return share(std::move(form));
+}
+
+FormPtr compact(FormPtr form) {
+  // A large one is likely made of vars, which it shares with others.
+  constexpr std::size_t heaviest = 200;
+  if (form->weight > heaviest || !is_fixed(*form)) {
+    return form;
+  }
+  auto value = render(*form, NoScope());
+  return value ? literal_form(std::move(*value)) : form;
 }
 
 Result<json::value> render(const Form& form, const Scope& scope, bool has_default) {

@@ -23,12 +23,8 @@ const Shape& argument_shape(bool is_code) {
   return is_code ? code : text;
 }
 
-/// The value of a form that depends on nothing outside the flow.
 std::string fixed_text(const Form& form) {
-  struct Nothing final : Scope {
-    [[nodiscard]] json::value look_up(const Reference& /*reference*/) const override { return {}; }
-  };
-  return plain_text(render(form, Nothing()).value_or(json::value()));
+  return plain_text(render(form, NoScope()).value_or(json::value()));
 }
 
 const Shape& element_shape(const Shape& shape) {

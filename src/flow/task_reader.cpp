@@ -204,7 +204,7 @@ void TaskReader::read_remote(Task& task, const Node& uses, const Layers& layers)
   task.is_process = driver->second.is_process;
   if (const Node* with = layers.own->find("with")) {
     symbols_.sees_job = driver->second.sees_job;
-    task.request = forms_.read(*with, driver->second.request);
+    task.request = compact(forms_.read(*with, driver->second.request));
     symbols_.sees_job = false;
   } else {
     reader_.error(uses, fmt::format("`{}` needs its request under `with`", task.driver));

@@ -123,6 +123,7 @@ void configure(Transfer& transfer) {
   }
   if (request.access.proxy) {
     set(CURLOPT_PROXY, request.access.proxy->c_str());
+    set(CURLOPT_NOPROXY, "");
   }
   if (!request.signing_scope.empty()) {
     set(CURLOPT_AWS_SIGV4, request.signing_scope.c_str());

@@ -35,6 +35,11 @@ class Stream {
   [[nodiscard]] int theirs() const { return theirs_.get(); }
   [[nodiscard]] const std::string& text() const { return text_; }
 
+  [[nodiscard]] std::string_view end() const {
+    const std::string_view all = trim(text_);
+    return all.substr(all.size() - std::min(all.size(), complaint_length));
+  }
+
   void drain() {
     std::array<char, 16384> buffer;  // NOLINT(*-member-init): filled by read
     for (ssize_t count = 0; text_.size() <= largest_output &&
@@ -132,7 +137,7 @@ Result<int> start(Program& program, const std::array<int, 3>& streams) {
 
 }  // namespace
 
-Result<std::string> run_program(Io& io, Program program) {
+Result<std::string> run_program(Io& io, Program program, std::string* said) {
   if (program.arguments.empty()) {
     return fail("there is no command to run");
   }
@@ -145,17 +150,18 @@ Result<std::string> run_program(Io& io, Program program) {
   }
   Child child(*pid);
   const auto failure = [&](std::string_view what) {
-    std::string_view said = trim(errors.text());
-    said.remove_prefix(said.size() - std::min(said.size(), complaint_length));
-    return std::unexpected(Error{
-        fmt::format("`{}` {}{}{}", program.arguments.front(), what, said.empty() ? "" : ": ", said),
-        true});
+    return std::unexpected(Error{fmt::format("`{}` {}{}{}", program.arguments.front(), what,
+                                             errors.end().empty() ? "" : ": ", errors.end()),
+                                 true});
   };
   for (;;) {
     io.wait_for(std::array{output.ours(), errors.ours(), child.exit()}, program.deadline);
     const auto status = child.reap();
     output.drain();
     errors.drain();
+    if (said != nullptr) {
+      *said = errors.end();
+    }
     if (std::max(output.text().size(), errors.text().size()) > largest_output) {
       return failure(fmt::format("printed more than {} MiB", largest_output >> 20));
     }

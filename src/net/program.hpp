@@ -21,6 +21,7 @@ struct Program {
 
 /// What it printed, if it exited 0. An error is one that `may_pass` unless the program never
 /// started.
-Result<std::string> run_program(Io& io, Program program);
+/// `said` gets the end of its standard error.
+Result<std::string> run_program(Io& io, Program program, std::string* said = nullptr);
 
 }  // namespace moorage::net

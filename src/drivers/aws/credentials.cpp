@@ -98,7 +98,11 @@ class Chain {
     if (!printed) {
       return fail("{} failed: {}", source, printed.error().message);
     }
-    return read_keys(read_object(printed, "the output of " + source), source);
+    const auto keys = read_object(printed, "the output of " + source);
+    if (keys && first_of({text_at(*keys, "/Version"), "1"}) != "1") {
+      return fail("the output of {} has a Version other than 1", source);
+    }
+    return read_keys(keys, source);
   }
 
   Result<Credentials> of_role(const Profile& profile) {

@@ -77,8 +77,7 @@ Result<Credentials> from_instance(net::Io& io, const Profile& profile) {
                : endpoint;
   const auto header = token ? net::header_line("X-aws-ec2-metadata-token", *token) : token;
   if (!header) {
-    // Most likely this is no instance, and waiting will not make it one.
-    return fail("{}", header.error().message);
+    return std::unexpected(header.error());
   }
   net::HttpRequest request{.url = *endpoint + "/latest/meta-data/iam/security-credentials/",
                            .headers = {*header},

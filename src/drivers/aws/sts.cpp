@@ -10,13 +10,6 @@ namespace {
 /// Work waits for this call, and can do without its answer.
 constexpr Duration identity_patience = 5s;
 
-/// STS speaks only XML. What we read of it is flat, and has nothing that needs escaping.
-std::string element(std::string_view xml, std::string_view name) {
-  const auto start = xml.find(fmt::format("<{}>", name));
-  xml = start == std::string_view::npos ? "" : xml.substr(start + name.size() + 2);
-  return std::string(trim(xml.substr(0, xml.find('<'))));
-}
-
 /// `secret` is kept out of errors.
 Result<std::string> call(net::Io& io, const Profile& profile, const std::string& region,
                          net::Parameters parameters, net::HttpRequest request,
@@ -61,7 +54,7 @@ Result<Credentials> assume_role(net::Io& io, const RoleRequest& request) {
   }
   json::object keys;
   for (const char* name : {"AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration"}) {
-    keys[name] = element(*reply, name);
+    keys[name] = xml_element(*reply, name);
   }
   auto assumed = read_keys(keys, request.profile["role_arn"].empty()
                                      ? "the web identity in " + request.token_file
@@ -82,7 +75,7 @@ Result<std::string> caller_arn(net::Io& io, const Credentials& credentials,
   if (!reply) {
     return reply;
   }
-  const std::string arn = one_line(element(*reply, "Arn"));
+  const std::string arn = one_line(xml_element(*reply, "Arn"));
   return arn.empty() ? fail("the reply of STS names nobody") : Result<std::string>(arn);
 }
 

@@ -37,13 +37,39 @@ std::string id_in(const json::value& job) {
   return member(job, "id").is_structured() ? "" : text_at(job, "/id");
 }
 
+/// Whether an answer has what its verb is for.
+bool is_whole(Verb verb, const json::value& answer) {
+  switch (verb) {
+    case Verb::submit:
+      return !id_in(answer).empty();
+    case Verb::find:
+      return member(answer, "jobs").is_array();
+    case Verb::poll:
+      return !text_member(answer, "state").empty();
+    default:
+      return answer.is_object();
+  }
+}
+
 /// What the plugin printed, or else the answer that its failure amounts to.
 using Printed = std::expected<json::value, Answer>;
 
-Answer not_understood(const Printed& printed, std::string_view wanted) {
-  return printed ? Answer::in_doubt(fmt::format("the plugin's answer lacks {}: `{}`", wanted,
-                                                json::serialize(*printed)))
-                 : printed.error();
+Printed read_answer(Verb verb, const std::string& output, const std::string& complaint) {
+  json::value answer = parse_json(output).value_or(json::value());
+  const std::string error = text_at(answer, "/error");
+  const std::string message = first_of({text_at(answer, "/message"), error});
+  if (error.empty() && is_whole(verb, answer)) {
+    return answer;
+  }
+  if (error == "refused" || error == "try_later") {
+    return std::unexpected(error == "refused" ? Answer::refused(message)
+                                              : Answer::try_later(message));
+  }
+  if (error == "not_found" && verb == Verb::poll) {
+    return std::unexpected(Answer{Answer::Kind::absent, message});
+  }
+  return std::unexpected(Answer::in_doubt(joined_reasons(
+      {"the plugin's answer is not understood", complaint, fmt::format("`{}`", trim(output))})));
 }
 
 class Plugin final : public Remote {
@@ -53,14 +79,13 @@ class Plugin final : public Remote {
 
   Answer submit(const Call& call, json::object request) override {
     const Printed printed = run(Verb::submit, call, std::move(request));
-    const std::string id = printed ? id_in(*printed) : "";
-    return id.empty() ? not_understood(printed, "`id`") : Answer::seen({id, one_line(id)});
+    return printed ? Answer::seen({id_in(*printed), one_line(id_in(*printed))}) : printed.error();
   }
 
   Answer find(const Call& call, const json::value& request) override {
     const Printed printed = run(Verb::find, call, request);
-    if (!printed || !member(*printed, "jobs").is_array()) {
-      return not_understood(printed, "`jobs`");
+    if (!printed) {
+      return printed.error();
     }
     Page<Listed> page{.next = text_at(*printed, "/next_page")};
     for (const json::value& job : array_member(*printed, "jobs")) {
@@ -72,8 +97,8 @@ class Plugin final : public Remote {
   Answer poll(const Call& call, const json::value& request) override {
     constexpr StateNames states{"succeeded", "failed", "cancelled"};
     const Printed printed = run(Verb::poll, call, request);
-    if (!printed || text_member(*printed, "state").empty()) {
-      return not_understood(printed, "`state`");
+    if (!printed) {
+      return printed.error();
     }
     Sighting sighting = states.sight(call.handle, text_member(*printed, "state"));
     sighting.detail = first_of({text_at(*printed, "/detail"), sighting.detail});
@@ -112,27 +137,13 @@ class Plugin final : public Remote {
       return std::unexpected(Answer::refused("`command` is empty"));
     }
     program.arguments.emplace_back(name_of(verb));
-    const auto output = net::run_program(node().io, std::move(program));
+    std::string complaint;
+    const auto output = net::run_program(node().io, std::move(program), &complaint);
     if (!output) {
       return std::unexpected(output.error().may_pass ? Answer::in_doubt(output.error().message)
                                                      : Answer::refused(output.error().message));
     }
-    auto printed = parse_json(*output);
-    if (!printed || !printed->is_object()) {
-      return std::unexpected(
-          Answer::in_doubt(fmt::format("the plugin's answer is not a JSON object: `{}`", *output)));
-    }
-    const std::string error = text_at(*printed, "/error");
-    if (error.empty()) {
-      return std::move(*printed);
-    }
-    Answer answer = Answer::in_doubt(first_of({text_at(*printed, "/message"), error}));
-    if (error == "refused" || error == "try_later") {
-      answer.kind = error == "refused" ? Answer::Kind::refused : Answer::Kind::try_later;
-    } else if (error == "not_found" && verb == Verb::poll) {
-      answer.kind = Answer::Kind::absent;
-    }
-    return std::unexpected(std::move(answer));
+    return read_answer(verb, *output, complaint);
   }
 
   std::string folder_;

@@ -53,7 +53,9 @@ class Chain {
       return impersonate(of_federation(account), account);
     }
     if (type == "impersonated_service_account") {
-      return impersonate(of_account(member(account, "source_credentials")), account);
+      const json::value& source = member(account, "source_credentials");
+      return source.is_object() ? impersonate(of_account(source), account)
+                                : fail("it has no `source_credentials`");
     }
     return fail("its `type` is {}, which is no kind of credentials that moorage knows",
                 type.empty() ? "missing" : "`" + one_line(type) + "`");
@@ -73,7 +75,7 @@ class Chain {
                              .access = {.proxy = ""}};
     const auto email = ask(io_, name, request);
     if (!email) {
-      return fail("{}", email.error().message);
+      return std::unexpected(email.error());
     }
     request.url = account + "token";
     request.deadline = {};

@@ -20,6 +20,7 @@ constexpr StateNames states{"JOB_STATE_DONE", "JOB_STATE_FAILED",
                             "JOB_STATE_CANCELLED JOB_STATE_DRAINED JOB_STATE_UPDATED"};
 /// The name also becomes a label.
 constexpr std::size_t longest_name = 63;
+constexpr int most_message_pages = 20;
 constexpr double usual_drain_minutes = 30;
 
 flow::Usage usage() {
@@ -203,12 +204,18 @@ class Dataflow final : public GcpService {
     }
     sighting.logs = fmt::format("Cloud Logging, resource.labels.job_id=\"{}\"",
                                 location_and_id(sighting.handle).second);
-    if (sighting.state == JobState::failed) {
-      const Reply errors = get(path + "/messages",
-                               {{"minimumImportance", "JOB_MESSAGE_ERROR"}, {"pageSize", "1000"}});
+    std::string page;
+    for (int pages = 0; sighting.state == JobState::failed && pages < most_message_pages &&
+                        (pages == 0 || !page.empty());
+         ++pages) {
+      wait_turn_for_results();
+      const Reply errors = get(
+          path + "/messages",
+          {{"minimumImportance", "JOB_MESSAGE_ERROR"}, {"pageSize", "1000"}, {"pageToken", page}});
       const json::array& messages = array_member(errors.body, "jobMessages");
       sighting.detail =
           messages.empty() ? sighting.detail : text_at(messages.back(), "/messageText");
+      page = text_at(errors.body, "/nextPageToken");
     }
   }
 };

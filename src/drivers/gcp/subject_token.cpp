@@ -1,5 +1,7 @@
 // Workload identity federation: proof of who we are somewhere other than Google.
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "base/json.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
@@ -112,18 +114,15 @@ json::object signed_identity_request(const Credentials& keys, const std::string&
 }
 
 Result<std::string> from_aws(net::Io& io, const json::value& account) {
-  // Any region's STS can vouch for the credentials.
-  const std::string region =
-      first_of({setting("AWS_REGION"), setting("AWS_DEFAULT_REGION"), "us-east-1"});
+  // Within a partition, any region's STS can vouch for the credentials.
+  const std::string region = first_of({setting("AWS_REGION"), setting("AWS_DEFAULT_REGION"),
+                                       aws::Profile("")["region"], "us-east-1"});
   const auto keys = aws::find_credentials(io, {.region = region});
   if (!keys) {
     return std::unexpected(keys.error());
   }
-  constexpr std::string_view hole = "{region}";
-  std::string url = text_at(account, "/credential_source/regional_cred_verification_url");
-  if (url.contains(hole)) {
-    url.replace(url.find(hole), hole.size(), region);
-  }
+  const std::string url = boost::replace_all_copy(
+      text_at(account, "/credential_source/regional_cred_verification_url"), "{region}", region);
   if (net::host_of(url).empty()) {
     return fail("its `regional_cred_verification_url` is not a URL");
   }

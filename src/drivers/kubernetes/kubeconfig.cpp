@@ -137,6 +137,9 @@ Result<Context> read_context(const Choice& choice) {
   const auto cluster = context ? named(*files, "cluster", (*context)["cluster"]) : context;
   const auto user =
       cluster && !(*context)["user"].empty() ? named(*files, "user", (*context)["user"]) : Entry{};
+  if (cluster && (*cluster)["server"].empty()) {
+    return fail("the kubeconfig's cluster `{}` has no `server`", (*context)["cluster"]);
+  }
   const auto server =
       cluster ? net::base_url((*cluster)["server"]) : std::unexpected(cluster.error());
   if (!server || !user) {

@@ -27,6 +27,8 @@ constexpr Facts service_facts{.terms = {.guard = core::Guard::own_id,
                               .cancel = {50, 100},
                               .results = {50, 100},
                               .crowd = 100};
+/// The handle of a Job that has gone, and whose pods were seen to run on.
+constexpr std::string_view orphaned = "orphaned";
 constexpr Duration last_logs_patience = 1s;
 /// Well above what a kubelet keeps of a container.
 constexpr std::size_t largest_log_part = std::size_t{32} << 20;
@@ -80,8 +82,12 @@ class Kubernetes final : public WebRemote {
     }
     const json::array& items = array_member(pods.body, "items");
     Sighting sighting = read_job(call.key, job.body, items);
-    sighting.handle = call.handle;
+    sighting.handle = job.is_absent && !sighting.detail.empty() ? orphaned : call.handle;
     copy_logs(call, request, items);
+    if (job.is_absent && items.empty() && call.handle == orphaned && call.cancels > 0) {
+      return Answer::seen({call.handle, call.key, JobState::cancelled,
+                           "the Job was deleted, and so were its pods"});
+    }
     if (job.is_absent && sighting.detail.empty()) {
       return {.kind = Answer::Kind::absent,
               .message = "its Job has been deleted, and no pod of it is running"};

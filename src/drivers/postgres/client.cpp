@@ -23,6 +23,9 @@ constexpr Duration backend_patience = 1s;
 /// transaction id has been given out twice.
 constexpr std::string_view era = "(SELECT extract(epoch FROM stats_reset) FROM pg_stat_bgwriter)";
 
+constexpr std::string_view left_adrift =
+    "its SQL may have committed by itself, and may not have finished";
+
 Result<Session> connect(const json::value& order, const std::string& name) {
   Settings settings;
   for (const auto& entry : object_at(order, "/settings")) {
@@ -53,6 +56,15 @@ void write_outputs(const std::vector<std::pair<std::string, std::string>>& outpu
   std::ignore = write_file(setting("MOORAGE_OUTPUT"), text);
 }
 
+/// What followed such a statement could commit, while our transaction read as rolled back.
+bool may_roll_back(std::string sql) {
+  std::ranges::replace(sql, '\n', ';');
+  return std::ranges::any_of(split(sql, ';'), [](std::string_view piece) {
+    const std::string start = lower_case(trim(piece).substr(0, 16));
+    return start == "abort" || (start.starts_with("rollback") && !start.starts_with("rollback to"));
+  });
+}
+
 class Statement {
  public:
   Statement(const json::value& order, Session& session)
@@ -79,12 +91,23 @@ class Statement {
       return {};
     }
     // If the SQL ended our transaction and began another, the note cannot speak for that one.
-    done = progress_.has_ended_a_transaction && has_left_transaction() ? done : mark("committing");
+    done = mark(has_left_transaction() ? "adrift" : "committing");
     return done ? session_.execute("COMMIT", {}, progress_) : done;
   }
 
-  [[nodiscard]] bool was_cancelled(const Error& error) const {
-    return progress_.error_code == "57014" && error.message.contains("user request");
+  /// After `run` has failed.
+  ClientExit give_up(const Error& error) {
+    // Running it again would repeat the part that stands.
+    if (is_transaction_ && progress_.has_committed) {
+      std::ignore = mark("adrift");
+      return ClientExit::cut_off;
+    }
+    if (!session_.ask("ROLLBACK")) {
+      return ClientExit::cut_off;
+    }
+    return progress_.error_code == "57014" && error.message.contains("user request")
+               ? ClientExit::cancelled
+               : ClientExit::failed;
   }
 
  private:
@@ -113,7 +136,7 @@ class Statement {
              {"era", row->at(2)},
              {"xid", row->at(3)},
              {"is_transaction", is_transaction_}};
-    return mark("sent");
+    return mark(may_roll_back(text_member(request_, "sql")) ? "adrift" : "sent");
   }
 
   bool has_left_transaction() {
@@ -149,14 +172,7 @@ ClientExit run(const json::value& order) {
   }
   Statement statement(order, *session);
   const Result<> done = statement.run();
-  if (done) {
-    return ClientExit::succeeded;
-  }
-  if (!session->ask("ROLLBACK") || !session->is_connected()) {
-    return report(done.error(), ClientExit::cut_off);
-  }
-  return report(done.error(),
-                statement.was_cancelled(done.error()) ? ClientExit::cancelled : ClientExit::failed);
+  return done ? ClientExit::succeeded : report(done.error(), statement.give_up(done.error()));
 }
 
 // ---- Finding out afterwards
@@ -181,12 +197,13 @@ Result<bool> end_backend(Session& session, const std::string& key, const json::v
 }
 
 Result<json::object> fate_of_transaction(Session& session, const json::value& note) {
-  // Asking about an id that has yet to be given out is an error, and means that ours was lost.
-  const auto row = session.ask(
-      fmt::format("SELECT CASE WHEN pg_is_in_recovery() THEN 'standby' WHEN $1::xid8 > "
-                  "pg_current_xact_id() THEN 'aborted' ELSE pg_xact_status($1::xid8) END, {}",
-                  era),
-      {text_at(note, "/xid")});
+  // An id that a crash has lost may not have been given out since, and asking about it is an error.
+  const auto row = session.ask(fmt::format("SELECT CASE WHEN pg_is_in_recovery() THEN 'standby' "
+                                           "WHEN {0}::text <> $2 AND $1::xid8 >= "
+                                           "pg_snapshot_xmax(pg_current_snapshot()) THEN 'aborted' "
+                                           "ELSE pg_xact_status($1::xid8) END, {0}",
+                                           era),
+                               {text_at(note, "/xid"), text_at(note, "/era")});
   if (!row) {
     return std::unexpected(row.error());
   }
@@ -212,7 +229,7 @@ Result<json::object> fate_of_transaction(Session& session, const json::value& no
   }
   return text_at(note, "/stage") == "committing"
              ? verdict(Fate::committed, "its transaction was committed")
-             : verdict(Fate::unknown, "its SQL committed by itself, and may not have finished");
+             : verdict(Fate::stopped, left_adrift);
 }
 
 Result<json::object> inquire(Session& session, const json::value& order) {
@@ -221,6 +238,9 @@ Result<json::object> inquire(Session& session, const json::value& order) {
   if (!is_gone || !*is_gone) {
     return is_gone ? Result<json::object>(verdict(Fate::running, "its backend has yet to end"))
                    : std::unexpected(is_gone.error());
+  }
+  if (text_at(note, "/stage") == "adrift") {
+    return verdict(Fate::stopped, left_adrift);
   }
   if (member(note, "is_transaction") != true) {
     return verdict(Fate::stopped,

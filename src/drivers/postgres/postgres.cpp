@@ -156,7 +156,7 @@ class Postgres final : public Service {
     if (!reply) {
       return {.gaps = {{"{}", reply.error().message}}};
     }
-    Survey survey{.places_searched = 1};
+    Survey survey{.was_reached = true};
     for (const std::string names = text_member(*reply, "text");
          const auto name : split(names, ' ')) {
       if (const std::string key(name); key.size() == key_length && key.starts_with(prefix)) {
@@ -245,7 +245,7 @@ class Postgres final : public Service {
     const Fate fate = from_name<Fate>(text_member(*reply, "fate")).value_or(Fate::unknown);
     const std::string detail = text_member(*reply, "detail");
     if (fate == Fate::unknown || (fate == Fate::stopped && ending.state != JobState::cancelled)) {
-      return {.kind = Answer::Kind::absent, .message = detail};
+      return {.kind = Answer::Kind::absent, .message = joined_reasons({detail, ending.detail})};
     }
     if (fate == Fate::running || fate == Fate::committed) {
       ending.state = fate == Fate::running ? JobState::active : JobState::succeeded;

@@ -106,7 +106,7 @@ Result<> Session::execute(const std::string& sql, const Values& parameters, Prog
     has_row = status == PGRES_SINGLE_TUPLE;
     if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) {
       progress.rows_affected = PQcmdTuples(reply.get());
-      progress.has_ended_a_transaction |= is_among(PQcmdStatus(reply.get()), "COMMIT ROLLBACK");
+      progress.has_committed |= std::string_view(PQcmdStatus(reply.get())) == "COMMIT";
     } else if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT) {
       refuse_copy(connection, status);
       outcome = fail("COPY to or from the client is not supported; use psql in a `run` task");

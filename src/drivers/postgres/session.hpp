@@ -27,7 +27,7 @@ struct Progress {
   /// Names and values of the first row of the last statement that returns rows. A null is empty.
   std::vector<std::pair<std::string, std::string>> row;
   std::string rows_affected;
-  bool has_ended_a_transaction = false;
+  bool has_committed = false;
   std::string error_code;
 };
 
