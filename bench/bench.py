@@ -11,6 +11,7 @@ from pathlib import Path
 from local import Make, Moorage
 from restate_peer import Restate, running_restate
 from support.fake_aws import FakeAws
+from waiting import kib_for_each, watch_within_quotas
 from workloads import CHAIN, EMPTY, FAN
 
 Contenders = dict[str, Callable[[], float]]
@@ -78,6 +79,21 @@ def compare(make: Make, restate: Restate, moorage: Moorage, rounds: int) -> None
     )
 
 
+def watch_many(folder: Path) -> None:
+    kib = kib_for_each(folder / "many", 100_000)
+    print_row("100,000 waiting jobs, KiB each", {"moorage": f"{kib:.2f}"}, [("target 3", kib <= 3)])
+    watch = watch_within_quotas(folder / "quotas", 1000, seconds=30)
+    print_row(
+        "1,000 Redshift jobs, throttled",
+        {"moorage": str(watch.throttled)},
+        [(f"of {watch.calls:,} calls (target 0)", watch.throttled == 0)],
+    )
+    print(
+        f"  at rest, {watch.polls_a_second:.1f} polls and {watch.lists_a_second:.1f} listings a "
+        f"second; all seen to end within {watch.seconds_to_notice:.0f} s"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", type=Path, required=True, help="where to install Restate")
@@ -88,6 +104,7 @@ def main() -> None:
         folder = Path(scratch)
         with running_restate(options.tools, folder, aws) as restate:
             compare(Make(folder), restate, Moorage(folder, aws), options.rounds)
+        watch_many(folder)
 
 
 if __name__ == "__main__":

@@ -38,9 +38,11 @@ class Moorage:
     """Timed as a whole command: start-up, reading the flow, every commit, and the output."""
 
     def __init__(self, folder: Path, aws: FakeAws) -> None:
+        folder.mkdir(exist_ok=True)
         self.flow = folder / "flow.yaml"
+        self.home = folder / "home"
         self.aws = aws
-        self.env = dict(os.environ) | aws.environment() | {"MOORAGE_HOME": str(folder / "home")}
+        self.env = dict(os.environ) | aws.environment() | {"MOORAGE_HOME": str(self.home)}
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
         return subprocess.Popen([BINARY, *arguments], env=self.env, stdout=subprocess.DEVNULL)

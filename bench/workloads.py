@@ -32,8 +32,8 @@ def seconds_for(action: Callable[[], object]) -> float:
     return time.monotonic() - began
 
 
-def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 60
+def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError("the benchmark is stuck")

@@ -50,7 +50,7 @@ void remove_repeats(std::vector<Stray>& strays) {
   const auto identity = [](const Stray& stray) {
     return std::tie(stray.job.driver, stray.job.key, stray.job.remote_id);
   };
-  std::ranges::stable_sort(strays, {}, identity);
+  std::ranges::sort(strays, {}, identity);
   strays.erase(std::ranges::unique(strays, {}, identity).begin(), strays.end());
   std::set<std::string> with_clients;
   const flow::Vocabulary vocabulary = drivers::vocabulary();
@@ -98,7 +98,7 @@ Sweep::Sweep(Session& session, drivers::Connections connections)
   add_live_jobs(session, live);
   std::erase_if(strays_, [&](const Stray& stray) { return is_held(stray, live); });
   remove_repeats(strays_);
-  std::ranges::stable_sort(gaps_, {}, &Gap::where);
+  std::ranges::sort(gaps_, {}, &Gap::where);
 }
 
 Sweep::Itinerary Sweep::plan(store::Store& store) {

@@ -67,7 +67,7 @@ Result<> replace_file(const std::string& path, std::string_view content) {
   const std::string draft = fmt::format("{}.{}", path, random_token(6));
   const Fd file = open_file(draft, O_WRONLY | O_CREAT | O_EXCL);
   const Fd folder = open_file(path.substr(0, path.rfind('/') + 1) + ".", O_RDONLY);
-  if (file && write_all(file.get(), content) && ::fsync(file.get()) == 0 &&
+  if (file && folder && write_all(file.get(), content) && ::fsync(file.get()) == 0 &&
       std::rename(draft.c_str(), path.c_str()) == 0 && ::fsync(folder.get()) == 0) {
     return {};
   }

@@ -349,9 +349,11 @@ void Custody::cancel_ended(const Answer& answer, Time now) {
 
 void Custody::observe(Sighting sighting, Time now) {
   ensure(!sighting.handle.empty(), "a sighting has a handle");
-  if (job_->handle.empty()) {
+  // Whatever we sent before did not reach what the handle now names.
+  if (job_->handle != sighting.handle) {
     set(job_->last_error, "");
     lanes_[Verb::cancel].due = now;
+    lanes_[Verb::cancel].misses = 0;
   }
   set(job_->handle, std::move(sighting.handle));
   set(job_->remote_id, std::move(sighting.remote_id));

@@ -2,10 +2,13 @@
 
 #include <exception>
 
-#include <sanitizer/common_interface_defs.h>
 #include <sys/epoll.h>
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#endif
 
 namespace moorage::net {
 namespace {

@@ -19,13 +19,14 @@ class Mutant:
     wrong: str
 
 
+COMMIT = "  const std::vector<RunNumber> lost = commit();\n"
 SEND_ALL = "  for (const Dispatch& dispatch : dispatches) {\n    send(dispatch);\n  }\n"
 MUTANTS = [
     Mutant(
         "send before commit",
         "engine/engine.cpp",
-        f"  commit();\n{SEND_ALL}",
-        f"{SEND_ALL}  commit();\n",
+        f"{COMMIT}{SEND_ALL}",
+        f"{SEND_ALL}{COMMIT}",
     ),
     Mutant(
         "a cancel tried once",

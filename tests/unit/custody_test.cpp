@@ -44,6 +44,25 @@ Answer absent() { return {.kind = Kind::absent}; }
 
 Duration past_settle(const Terms& terms) { return terms.request_timeout + terms.settle; }
 
+TEST(Custody, ACancelFollowsTheHandleAtOnce) {
+  Story story({.guard = Guard::marker});
+  story.call(Verb::submit, seen("first"));
+  story.custody.stop(Intent::cancel, story.now);
+  story.call(Verb::cancel, Answer::refused("it has ended"));
+  story.call(Verb::poll, seen("its retry"));
+  EXPECT_EQ(story.custody.due(Verb::cancel, story.now), story.now);
+}
+
+TEST(Custody, OneFailedSearchCallsForNobody) {
+  Story story({.guard = Guard::marker});
+  story.call(Verb::submit, Answer::in_doubt("timeout"));
+  for (const JobState expected : {JobState::submitting, JobState::submitting, JobState::unknown}) {
+    story.now += past_settle(story.terms);
+    story.call(Verb::find, Answer::in_doubt("bad gateway"));
+    EXPECT_EQ(story.job.state, expected);
+  }
+}
+
 TEST(Custody, TheGuardSaysWhatADoubtLeadsTo) {
   const std::vector<std::pair<Guard, const char*>> cases{{Guard::own_id, "find"},
                                                          {Guard::token, "submit"},

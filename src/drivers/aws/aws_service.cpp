@@ -31,7 +31,7 @@ std::string usual_region(const Profile& profile) {
 
 }  // namespace
 
-const Vendor vendor{"aws", "profile", [] { return !usual_region(Profile("")).empty(); }};
+constexpr Vendor vendor{"aws", "profile", [] { return !usual_region(Profile("")).empty(); }};
 
 Result<json::object> locate(const ServiceName& service, const Connection& connection) {
   const bool is_named = !connection["profile"].empty();

@@ -32,8 +32,9 @@ std::string usual_project(const std::string& file) {
 
 }  // namespace
 
-const Vendor vendor{"gcp", "project credentials impersonate",
-                    [] { return !usual_credentials_file().empty() || !usual_project("").empty(); }};
+constexpr Vendor vendor{"gcp", "project credentials impersonate", [] {
+                          return !usual_credentials_file().empty() || !usual_project("").empty();
+                        }};
 
 Place::Place(const json::value& target, const json::value& request)
     : project(first_of({text_member(request, "projectId"), text_member(target, "project")})),

@@ -125,11 +125,12 @@ class Kubernetes final : public WebRemote {
 
   void release(const Call& call, const json::value& request) override {
     if (call.state == JobState::succeeded || call.state == JobState::failed) {
-      const json::value& own = value_at(request, "/spec/ttlSecondsAfterFinished");
+      const int own = parse_number<int>(text_at(request, "/spec/ttlSecondsAfterFinished"))
+                          .value_or(usual_ttl_seconds);
+      // After a second send, the name is what shuts out a late request.
+      const int ttl = call.sends > 1 ? std::max(own, usual_ttl_seconds) : own;
       wait_turn_for_results();
-      patch(call, request,
-            {{"spec", json::object{{"ttlSecondsAfterFinished",
-                                    own.is_null() ? json::value(usual_ttl_seconds) : own}}}});
+      patch(call, request, {{"spec", json::object{{"ttlSecondsAfterFinished", ttl}}}});
     } else if (call.state == JobState::cancelled && call.cancels > 0 && call.sends <= 1) {
       wait_turn_for_results();
       send_json("DELETE", job_path(call, request),

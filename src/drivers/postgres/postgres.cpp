@@ -277,7 +277,7 @@ class Postgres final : public Service {
 
 }  // namespace
 
-const Vendor vendor{
+constexpr Vendor vendor{
     "postgres", "",
     [] {
       return !first_of({setting("PGHOST"), setting("PGSERVICE"), setting("PGDATABASE")}).empty();
@@ -285,7 +285,7 @@ const Vendor vendor{
     [](const std::string& endpoint) {
       return !endpoint.starts_with("http") && parse_settings(endpoint).has_value();
     }};
-const Driver driver{
+constexpr Driver driver{
     "postgres", &vendor, usage, locate,
     [](const Link& link) -> std::unique_ptr<Service> { return std::make_unique<Postgres>(link); }};
 

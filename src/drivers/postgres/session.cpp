@@ -125,6 +125,7 @@ Result<std::vector<std::string>> Session::ask(const std::string& sql, const Valu
     return std::unexpected(done.error());
   }
   std::vector<std::string> values;
+  values.reserve(progress.row.size());
   for (auto& [name, value] : progress.row) {
     values.push_back(std::move(value));
   }
