@@ -57,10 +57,11 @@ class Follower {
  private:
   /// A run that was aborted by force reads final, and may yet have hooks running here.
   [[nodiscard]] bool must_stay() const {
-    return session_.any_run([&](const core::Run& run, bool is_caretaken) {
-      return (!is_caretaken && core::has_open_hook(run.records())) ||
-             (plan_.sees_cancels_through && has_cancels_under_way(run.records()));
-    });
+    return session_.is_releasing() ||
+           session_.any_run([&](const core::Run& run, bool is_caretaken) {
+             return (!is_caretaken && core::has_open_hook(run.records())) ||
+                    (plan_.sees_cancels_through && has_cancels_under_way(run.records()));
+           });
   }
 
   [[nodiscard]] bool would_stay() const {

@@ -21,7 +21,11 @@ drivers::Connection read_connection(flow::Reader& reader, const flow::Node& node
       .settle = reader.duration(node.find("settle")),
       .request_timeout = reader.duration(node.find("request_timeout"), 10ms)};
   for (const auto key : settings) {
-    if (const auto value = reader.text(node.find(key)); value && !value->empty()) {
+    if (const auto value = reader.text(node.find(key)); value && value->contains("${{")) {
+      reader.error(*node.find(key),
+                   "a connection takes no `${{ }}`; credentials come from the vendor's own "
+                   "settings, such as PGPASSWORD");
+    } else if (value && !value->empty()) {
       connection.settings.emplace(key, is_among(key, "credentials kubeconfig")
                                            ? (home / user_path(*value)).string()
                                            : *value);

@@ -99,6 +99,8 @@ bool Session::any_run(const std::function<bool(const core::Run&, bool)>& holds) 
 
 bool Session::has_calls_in_flight() const { return node_ && node_->engine().has_calls_in_flight(); }
 
+bool Session::is_releasing() const { return node_ && node_->engine().is_releasing(); }
+
 void Session::flush(Duration limit) {
   const Time deadline = current_time() + limit;
   pass_time({});

@@ -45,6 +45,7 @@ class Session {
   /// Whether `holds` is true of any run that we have, given whether only as its caretaker.
   [[nodiscard]] bool any_run(const std::function<bool(const core::Run&, bool)>& holds) const;
   [[nodiscard]] bool has_calls_in_flight() const;
+  [[nodiscard]] bool is_releasing() const;
   /// Does what is due, then works on until the calls in flight have been answered or `limit` is up.
   void flush(Duration limit);
   /// Stops being a node. Its jobs go on, and any other node can take its runs.

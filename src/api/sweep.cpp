@@ -111,7 +111,7 @@ Sweep::Itinerary Sweep::plan(store::Store& store) {
       // A place that is itself a secret is left to the service's own list of them.
       const std::string place = drivers::place_of(stored_object(request), driver.place_fields);
       auto& places = itinerary[{name, target}];
-      if (!place.contains(R"(\u0000)")) {
+      if (!holds_reference(place)) {
         places.insert(place);
       }
     } else if (unlistable.insert(name).second) {

@@ -6,9 +6,15 @@
 
 namespace moorage {
 
-Result<json::value> parse_json(std::string_view text) {
+namespace {
+
+constexpr std::size_t deepest = 128;
+/// What we store may have the deepest outside value within the deepest of a flow's own.
+constexpr std::size_t deepest_stored = 1024;
+
+Result<json::value> parse(std::string_view text, std::size_t depth) {
   json::parse_options options;
-  options.max_depth = 128;
+  options.max_depth = depth;
   // File names, arguments and outputs are bytes, and must come back as they went in.
   options.allow_invalid_utf8 = true;
   json::error_code error;
@@ -19,8 +25,12 @@ Result<json::value> parse_json(std::string_view text) {
   return value;
 }
 
+}  // namespace
+
+Result<json::value> parse_json(std::string_view text) { return parse(text, deepest); }
+
 json::object stored_object(std::string_view text) {
-  auto value = parse_json(text);
+  auto value = parse(text, deepest_stored);
   if (!value || !value->is_object()) {
     throw Fault("the store is damaged: a record is not the JSON that was written");
   }

@@ -99,6 +99,14 @@ Secrets::Secrets(std::map<std::string, std::string, std::less<>> values)
     // A value read from a file often ends in a newline that its user strips.
     if (!trim(value).empty()) {
       masked_.emplace_back(trim(value));
+      // We send it in these forms ourselves, and services quote what they were sent.
+      const std::string quoted = json::serialize(json::value(trim(value)));
+      for (const std::string& form :
+           {url_encode(trim(value)), quoted.substr(1, quoted.size() - 2)}) {
+        if (form != trim(value)) {
+          masked_.push_back(form);
+        }
+      }
     }
     for (const auto line : trim(value).contains('\n') ? split(value, '\n') : Words{}) {
       if (trim(line).size() >= shortest_masked_line) {

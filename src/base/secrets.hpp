@@ -19,6 +19,8 @@ inline constexpr std::string_view output_mask = "***secret***";
 /// What stands for a secret in stored text: its name between two NUL bytes. Outside text may not
 /// hold a NUL, so it cannot forge one.
 std::string secret_reference(std::string_view name);
+/// Whether serialised JSON has any.
+inline bool holds_reference(std::string_view text) { return text.contains(R"(\u0000)"); }
 /// A reference whose name starts so is to a fact about the job, which its driver fills in.
 inline constexpr std::string_view job_reference_prefix = "job.";
 /// Rewrites each reference, in every string of `value`, with `replacement(name)`.

@@ -140,6 +140,16 @@ std::string one_line(std::string_view text, std::size_t limit) {
   return text.size() > limit ? line + "…" : line;
 }
 
+std::string url_encode(std::string_view text) {
+  std::string encoded;
+  for (const char c : text) {
+    encoded += is_ascii_alnum(c) || std::string_view("-._~").contains(c)
+                   ? std::string(1, c)
+                   : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return encoded;
+}
+
 std::string shell_word(std::string_view word) {
   if (!word.empty() && std::ranges::all_of(word, is_inert)) {
     return std::string(word);

@@ -61,6 +61,8 @@ std::string_view first_bytes(std::string_view text, std::size_t limit);
 std::string valid_utf8(std::string_view text);
 /// Outside text made fit for one line of a terminal: no control characters, at most `limit` bytes.
 std::string one_line(std::string_view text, std::size_t limit = 1000);
+/// Percent-encodes all but RFC 3986's unreserved characters.
+std::string url_encode(std::string_view text);
 /// `word` as one word of a shell command that we show to the user.
 std::string shell_word(std::string_view word);
 

@@ -140,7 +140,7 @@ Outcome jobs(const api::Home& home, const Options& options) {
     return Exit::success;
   }
   Table table(4);
-  table.add({"JOB", "RUN", "TASK", "DRIVER", "STATE", "AGE", "REMOTE ID", "", ""});
+  table.add({"JOB", "RUN", "TASK", "DRIVER", "STATE", "AGE", "REMOTE ID", "NOTE", "CONSOLE"});
   api::for_each_job(session, options.all, [&](const store::RunEntry& run, const core::Job& job) {
     const bool is_unwatched = job.is_open() && run.owner.empty();
     table.add({core::JobId{run.header.number, job.number}.text(), run.header.id, job.task,

@@ -36,7 +36,7 @@ void print_json(const std::vector<core::Job>& jobs) {
 
 void print_table(const std::vector<core::Job>& jobs) {
   Table table(2);
-  table.add({"ID", "DRIVER", "STATE", "WHERE", "", ""});
+  table.add({"ID", "DRIVER", "STATE", "WHERE", "NOTE", "CONSOLE"});
   for (const core::Job& job : jobs) {
     table.add({first_of({job.remote_id, job.key}), job.driver, std::string(name_of(job.state)),
                where(job), note_on(job), drivers::console_link(job)});
@@ -55,6 +55,11 @@ Outcome sweep(const api::Home& home, const Options& options) {
   api::Sweep sweep(session, std::move(config.connections));
   for (const auto& gap : sweep.gaps()) {
     complain(fmt::format("not searched: {}: {}", gap.where, one_line(gap.message, 300)));
+  }
+  if (session.store().latest_runs(1).empty()) {
+    complain(
+        "this home has had no runs; the jobs of a home that was lost carry other keys, and are not "
+        "looked for");
   }
   if (!options.names.empty()) {
     const auto jobs = sweep.cancel(options.names, cancel_patience);

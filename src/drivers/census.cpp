@@ -43,6 +43,7 @@ bool Census::take_due(std::size_t crowd, Time now) {
     return false;
   }
   polls_ = 0;
+  oldest_wanted_ = std::exchange(oldest_, never);
   began_ = now;
   next_ = never;
   return true;

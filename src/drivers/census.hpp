@@ -26,8 +26,8 @@ class Census {
   bool take_due(std::size_t crowd, Time now);
   /// Nothing if it failed.
   void finish(std::optional<Roll> roll, std::size_t pages, Time now);
-  /// No job that has been polled here is older.
-  [[nodiscard]] Time oldest() const { return oldest_; }
+  /// For a listing that has begun: no job that was polled since the last is older.
+  [[nodiscard]] Time oldest() const { return oldest_wanted_; }
 
  private:
   Roll roll_;
@@ -39,6 +39,7 @@ class Census {
   std::unordered_set<std::size_t> unlisted_;
   std::size_t polls_ = 0;
   Time oldest_ = never;
+  Time oldest_wanted_;
   Time began_;
   Time next_;
 };

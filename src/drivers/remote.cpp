@@ -51,8 +51,7 @@ void copy_values(core::Outputs& outputs, const json::value& reply,
   }
 }
 
-Remote::Remote(const Link& link, const Facts& facts)
-    : node_(link.node), facts_(facts), results_limit_(within(facts.results)) {
+Remote::Remote(const Link& link, const Facts& facts) : node_(link.node), facts_(facts) {
   core::Terms& terms = facts_.terms;
   terms.settle = link.connection.settle.value_or(terms.settle);
   terms.request_timeout = link.connection.request_timeout.value_or(terms.request_timeout);
@@ -62,6 +61,8 @@ Remote::Remote(const Link& link, const Facts& facts)
     const auto& rate = link.connection.rate_limits[verb];
     limits_[verb] = rate ? net::RateLimit(*rate, *rate) : within(quota);
   }
+  results_limit_ =
+      link.connection.rate_limits[Verb::poll] ? limits_[Verb::poll] : within(facts.results);
 }
 
 Answer Remote::find(const Call& call, const json::value& request) {

@@ -25,7 +25,11 @@ class RemoteService final : public Service {
   [[nodiscard]] core::Terms terms() const override { return facts().terms; }
   net::RateLimit& rate_limit(Verb verb) override { return remote_->rate_limit(verb); }
   [[nodiscard]] std::size_t poll_batch() const override { return facts().poll_batch; }
-  [[nodiscard]] bool always_needs_secrets() const override { return facts().always_needs_secrets; }
+  // Without a secret that names the place, a search would be of the wrong one.
+  [[nodiscard]] bool needs_secrets_of(const std::string& request) const override {
+    return facts().always_needs_secrets ||
+           holds_reference(place_of(stored_object(request), place_fields_));
+  }
 
   void get_ready(Time now) override {
     if (keyring_ != nullptr) {
@@ -35,7 +39,7 @@ class RemoteService final : public Service {
   [[nodiscard]] bool is_ready() const override {
     return keyring_ == nullptr || keyring_->is_ready();
   }
-  [[nodiscard]] bool is_busy() const override { return releases_ > 0 || !is_ready(); }
+  [[nodiscard]] bool is_releasing() const override { return releases_ > 0; }
   std::string principal() override {
     return keyring_ != nullptr ? keyring_->principal() : "anyone";
   }

@@ -92,15 +92,16 @@ class Service {
   [[nodiscard]] virtual std::size_t concurrency() const { return 32; }
   /// How many jobs one `poll` can take.
   [[nodiscard]] virtual std::size_t poll_batch() const { return 1; }
-  /// Whether a call other than a submit is wrong without the request's secrets.
-  [[nodiscard]] virtual bool always_needs_secrets() const { return false; }
+  /// Whether even a call other than a submit would be wrong without this request's secrets.
+  [[nodiscard]] virtual bool needs_secrets_of(const std::string& /*request*/) const {
+    return false;
+  }
 
   /// Calls are waiting, so credentials may need to be fetched.
   virtual void get_ready(Time /*now*/) {}
   /// False while calls have to wait for those.
   [[nodiscard]] virtual bool is_ready() const { return true; }
-  /// Whether it has work of its own under way that is worth a moment's wait.
-  [[nodiscard]] virtual bool is_busy() const { return false; }
+  [[nodiscard]] virtual bool is_releasing() const { return false; }
   /// Who we would be to the service now. What one principal sent, another may be unable to see.
   virtual std::string principal() = 0;
 

@@ -96,6 +96,9 @@ Reply WebRemote::send(net::HttpRequest request) {
 }
 
 Reply WebRemote::sort(net::HttpResponse response, const std::string& token) {
+  if (response.was_malformed && !response.may_have_arrived) {
+    return {.trouble = Answer::refused("the URL is not valid: " + response.error)};
+  }
   if (response.status == 0) {
     return {.trouble = response.may_have_arrived ? Answer::in_doubt(response.error)
                                                  : Answer::try_later(response.error),

@@ -86,12 +86,17 @@ Time CallQueue::next_alarm() const {
   return next;
 }
 
+bool CallQueue::is_releasing() const {
+  return std::ranges::any_of(services_,
+                             [](const Lines& lines) { return lines.service->is_releasing(); });
+}
+
 bool CallQueue::is_busy() const {
-  return std::ranges::any_of(services_, [](const Lines& lines) {
-    return lines.service->is_busy() ||
-           std::ranges::any_of(lines.by_verb.values,
-                               [](const Line& line) { return line.in_flight > 0; });
-  });
+  return is_releasing() || std::ranges::any_of(services_, [](const Lines& lines) {
+           return !lines.service->is_ready() ||
+                  std::ranges::any_of(lines.by_verb.values,
+                                      [](const Line& line) { return line.in_flight > 0; });
+         });
 }
 
 }  // namespace moorage::engine

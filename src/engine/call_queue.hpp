@@ -40,6 +40,7 @@ class CallQueue {
   [[nodiscard]] Time next_alarm() const;
   /// Whether any service is being waited for.
   [[nodiscard]] bool is_busy() const;
+  [[nodiscard]] bool is_releasing() const;
 
  private:
   struct Line {

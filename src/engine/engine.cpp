@@ -261,7 +261,8 @@ void Engine::send(const Dispatch& dispatch) {
     const Result<> revealed = reveal(call.request, around_.secrets);
     if (!revealed && dispatch.verb == Verb::submit) {
       call.reply(core::Answer::refused(revealed.error().message));
-    } else if (!revealed && dispatch.service->always_needs_secrets()) {
+    } else if (!revealed &&
+               dispatch.service->needs_secrets_of(held->run->records().job(ticket.job).request)) {
       call.reply({.kind = core::Answer::Kind::try_later,
                   .message = revealed.error().message,
                   .is_denied = true});

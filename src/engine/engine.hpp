@@ -54,6 +54,8 @@ class Engine {
   /// Null unless this node holds it as more than a caretaker. A run is let go when nothing is owed.
   [[nodiscard]] const core::Run* driven(core::RunNumber run) const;
   [[nodiscard]] bool has_calls_in_flight() const { return queue_.is_busy() || !inbox_.empty(); }
+  /// Whether it is tidying up after jobs that have ended, which nobody else would.
+  [[nodiscard]] bool is_releasing() const { return queue_.is_releasing(); }
   /// Whether `holds` is true of any run that we have, given whether only as its caretaker.
   [[nodiscard]] bool any_run(const std::function<bool(const core::Run&, bool)>& holds) const;
 

@@ -6,7 +6,7 @@
 namespace moorage::engine {
 
 Result<> reveal(std::string& request, const Secrets& secrets) {
-  if (!request.contains(R"(\u0000)")) {
+  if (!holds_reference(request)) {
     return {};
   }
   json::value value = stored_object(request);

@@ -242,7 +242,7 @@ const Shape& FormReader::field_shape(const Node& key, const Shape& object) {
   }
   Words known;
   std::ranges::transform(object.fields, std::back_inserter(known), &Shape::Field::name);
-  if (nearest(key.text, known)) {
+  if (object.is_closed || nearest(key.text, known)) {
     reader_.unknown(key, "field", known);
   } else {
     reader_.warning(key, fmt::format("unknown field `{}` is sent as it is", key.text));

@@ -11,7 +11,15 @@ namespace moorage::flow {
 namespace {
 
 /// What people who come from other tools write for our keys.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 20> other_spellings{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 28> other_spellings{{
+    {"k8s", "kubernetes"},
+    {"cmds", "command"},
+    {"arguments", "args"},
+    {"env_vars", "env"},
+    {"json", "body"},
+    {"host", "endpoint"},
+    {"database", "endpoint"},
+    {"password", "endpoint"},
     {"depends_on", "needs"},
     {"dependsOn", "needs"},
     {"depends", "needs"},
@@ -75,6 +83,9 @@ void Reader::unknown(const Node& word, std::string_view what, const Words& known
     return;
   }
   std::string_view meant = word.text;
+  for (const auto name : known) {
+    meant = name.ends_with("/" + word.text) ? name : meant;
+  }
   for (const auto& [theirs, ours] : other_spellings) {
     if (theirs == word.text && std::ranges::count(known, ours) > 0) {
       meant = ours;

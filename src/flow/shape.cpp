@@ -70,6 +70,12 @@ Shape Shape::object(std::vector<Field> fields, std::vector<std::vector<std::stri
   return shape;
 }
 
+Shape Shape::closed(std::vector<Field> fields, std::vector<std::vector<std::string_view>> one_of) {
+  Shape shape = object(std::move(fields), std::move(one_of));
+  shape.is_closed = true;
+  return shape;
+}
+
 Fields fields(std::string_view names, const Shape& shape) {
   return fields_for(Use::optional, names, shape);
 }

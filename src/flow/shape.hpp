@@ -24,6 +24,8 @@ struct Shape {
   bool is_arguments = false;
   /// A list that must have exactly one item.
   bool is_single = false;
+  /// moorage reads the fields itself, so one that it does not know would be lost.
+  bool is_closed = false;
   std::vector<Field> fields;
   /// The shape of each item or map value, as a vector only because the type is not complete yet.
   std::vector<Shape> element;
@@ -42,6 +44,8 @@ struct Shape {
   static Shape arguments();
   static Shape map(Shape value);
   static Shape object(std::vector<Field> fields,
+                      std::vector<std::vector<std::string_view>> one_of = {});
+  static Shape closed(std::vector<Field> fields,
                       std::vector<std::vector<std::string_view>> one_of = {});
 };
 

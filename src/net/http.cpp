@@ -135,6 +135,7 @@ void configure(Transfer& transfer) {
 void complete(Transfer& transfer, CURLcode result) {
   HttpResponse& response = transfer.response;
   response.may_have_arrived = transfer.tries > 0;
+  response.was_malformed = result == CURLE_URL_MALFORMAT || result == CURLE_UNSUPPORTED_PROTOCOL;
   if (result == CURLE_OK) {
     curl_easy_getinfo(transfer.easy.get(), CURLINFO_RESPONSE_CODE, &response.status);
   } else if (result == CURLE_ABORTED_BY_CALLBACK) {

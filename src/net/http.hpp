@@ -55,6 +55,8 @@ struct HttpResponse {
   /// False only if it is certain that the server got no request.
   bool may_have_arrived = true;
   bool was_too_large = false;
+  /// It could never be sent.
+  bool was_malformed = false;
 };
 
 /// Makes HTTP calls on a reactor. It verifies TLS, follows no redirects and repeats nothing.

@@ -35,9 +35,10 @@ class Stream {
   [[nodiscard]] int theirs() const { return theirs_.get(); }
   [[nodiscard]] const std::string& text() const { return text_; }
 
+  /// Whole lines, as part of a secret could not be masked.
   [[nodiscard]] std::string_view end() const {
     const std::string_view all = trim(text_);
-    return all.substr(all.size() - std::min(all.size(), complaint_length));
+    return all.substr(all.rfind('\n', all.size() - std::min(all.size(), complaint_length)) + 1);
   }
 
   void drain() {
@@ -69,13 +70,18 @@ class Child {
   }
 
   [[nodiscard]] int exit() const { return exit_.get(); }
-  /// Its wait status, once it has ended.
+  /// Its wait status, once it has ended. Only one that succeeded may leave children behind.
   std::optional<int> reap() {
-    int status = 0;
-    if (::waitpid(pid_, &status, WNOHANG) == 0) {
+    siginfo_t ended{};
+    if (::waitid(P_PID, static_cast<id_t>(pid_), &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+        ended.si_pid == 0) {
       return std::nullopt;
     }
-    pid_ = 0;
+    if (ended.si_status != 0) {
+      ::kill(-pid_, SIGKILL);
+    }
+    int status = 0;
+    ::waitpid(std::exchange(pid_, 0), &status, 0);
     return status;
   }
 
@@ -131,8 +137,12 @@ Result<int> start(Program& program, const std::array<int, 3>& streams) {
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   errno = error;
-  return error == 0 ? Result<int>(pid)
-                    : fail("cannot run `{}`: {}", program.arguments.front(), system_error());
+  return error == 0
+             ? Result<int>(pid)
+             : fail("cannot run `{}`: {}{}", program.arguments.front(), system_error(),
+                    error == ENOENT
+                        ? " (or its #! line is wrong or ends in CRLF; arguments go in a list)"
+                        : "");
 }
 
 }  // namespace

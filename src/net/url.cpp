@@ -37,23 +37,19 @@ void add_each(Parameters& parameters, std::string_view name, std::string_view va
   }
 }
 
-std::string url_encode(std::string_view text) {
-  return adopt(curl_easy_escape(nullptr, std::string(text).c_str(), static_cast<int>(text.size())));
-}
-
-std::string encode_query(Parameters parameters) {
+std::string encode_query(Parameters parameters, bool keeps_empty) {
   std::ranges::sort(parameters);
   std::vector<std::string> pairs;
   for (const auto& [name, value] : parameters) {
-    if (!value.empty()) {
+    if (keeps_empty || !value.empty()) {
       pairs.push_back(url_encode(name) + "=" + url_encode(value));
     }
   }
   return join(pairs, "&");
 }
 
-std::string with_query(std::string_view url, Parameters parameters) {
-  const std::string query = encode_query(std::move(parameters));
+std::string with_query(std::string_view url, Parameters parameters, bool keeps_empty) {
+  const std::string query = encode_query(std::move(parameters), keeps_empty);
   return query.empty() ? std::string(url)
                        : fmt::format("{}{}{}", url, url.contains('?') ? '&' : '?', query);
 }
@@ -62,6 +58,10 @@ Result<std::string> base_url(std::string_view url) {
   if (!url.starts_with("https://") && !url.starts_with("http://")) {
     return fail("the endpoint must start with https:// or http://, and not with `{}`",
                 one_line(url.substr(0, url.find_first_of(": ")), 60));
+  }
+  if (!part_of(parse(std::string(url)), CURLUPART_USER).empty()) {
+    return fail(
+        "an endpoint is stored, so it may not hold a user and password; send them in a header");
   }
   if (host_of(std::string(url)).empty()) {
     return fail("the endpoint `{}` is not a URL", one_line(url));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "base/text.hpp"
 
 namespace moorage::net {
 
@@ -14,11 +15,9 @@ using Parameters = std::vector<std::pair<std::string, std::string>>;
 /// Repeats `name` for each of `values`, which have a space between each two.
 void add_each(Parameters& parameters, std::string_view name, std::string_view values);
 
-/// Percent-encodes all but RFC 3986's unreserved characters.
-std::string url_encode(std::string_view text);
 /// Sorted, as a signature needs, and without those that are empty. It serves for a form too.
-std::string encode_query(Parameters parameters);
-std::string with_query(std::string_view url, Parameters parameters);
+std::string encode_query(Parameters parameters, bool keeps_empty = false);
+std::string with_query(std::string_view url, Parameters parameters, bool keeps_empty = false);
 
 /// An http or https URL that paths can be added to.
 Result<std::string> base_url(std::string_view url);

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from support.fake_service import Reply, answer, error, garble, lose_request
+from support.fake_service import Reply, answer, error, garble, lose_reply, lose_request
 from support.product import REPOSITORY, Background, eventually, is_alive
 
 EXAMPLES = REPOSITORY / "examples" / "custom"
@@ -293,3 +293,48 @@ def test_an_example_is_killed_and_then_succeeds(moorage, example_port, driver):
 
     moorage(*flow, "--id", "again", "-p", "seconds=0")
     assert "accuracy: 0.97" in moorage("logs", "again", "report")
+
+
+@pytest.mark.parametrize("pointers", [{"key": "/name"}, {"items": "/runs", "key": "/id"}])
+def test_a_search_that_does_not_fit_the_reply_starts_nothing_twice(moorage, http, pointers):
+    http.hurry()
+    change(
+        http, find={"path": "/runs", "query": {"name": "${{ job.key }}"}, "id": "/id"} | pointers
+    )
+    http.fake.next("submit", lose_reply)
+    http.flow()
+    assert "`find` does not fit the reply" in moorage.run(exits=4)
+    assert len(http.jobs) == 1
+
+
+@pytest.mark.parametrize(
+    ("cancel", "message"),
+    [({"method": "DELTE"}, "not a method"), ({"path": "/my runs"}, "cannot hold a space")],
+)
+def test_a_job_that_could_not_be_cancelled_is_not_started(moorage, http, cancel, message):
+    change(http, cancel=cancel)
+    http.flow()
+    assert message in moorage.run(exits=None)
+    assert http.fake.calls == []
+
+
+def test_a_secret_is_masked_in_the_form_in_which_it_was_sent(moorage, http):
+    moorage.env["MOORAGE_SECRET_TOKEN"] = "sword/fish+=="
+    change(
+        http, submit=SUBMIT | {"id": "/id", "query": {"token": "${{ secrets.TOKEN }}", "tag": ""}}
+    )
+    http.fake.next("submit", answer(Reply("no such page: /runs?token=sword%2Ffish%2B%3D%3D", 400)))
+    http.flow()
+    assert "token=***" in moorage.run(exits=1)
+    assert http.fake.calls[0].query == {"token": ["sword/fish+=="], "tag": [""]}
+
+
+def test_a_deeply_nested_parameter_does_not_damage_the_store(moorage, http):
+    change(
+        http,
+        submit=SUBMIT | {"id": "/id", "body": {"name": "${{ job.key }}", "x": "${{ params.x }}"}},
+    )
+    http.let_new_jobs_succeed()
+    moorage.flow(f"params: {{x: {{type: list}}}}\ntasks: {{a: {{{http.task}}}}}")
+    moorage.run("-p", "x=" + "[" * 126 + "]" * 126)
+    assert len(http.jobs) == 1

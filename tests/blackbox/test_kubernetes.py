@@ -219,3 +219,23 @@ def test_a_kill_deletes_the_pod_that_a_deleted_job_left_and_no_other(moorage, cl
     cluster.jobs[0].forgotten = True
     moorage("kill", "r", exits=None)
     assert cluster.live() == strangers
+
+
+def test_a_kill_that_lacks_the_secret_naming_the_namespace_looks_in_no_other(
+    moorage, service_named
+):
+    service = service_named("kubernetes")
+    service.task = service.task.replace("image:", "namespace: '${{ secrets.PLACE }}', image:")
+    moorage.env["MOORAGE_SECRET_PLACE"] = "prod"
+    hold = service.hold_submit(True)
+    service.flow()
+    run = moorage.start_run()
+    eventually(hold.reached.is_set)
+    run.crash()
+
+    del moorage.env["MOORAGE_SECRET_PLACE"]
+    moorage("kill", "r", "--no-wait")
+    assert (moorage.states(), len(service.fake.calls)) == ({"a": "killing"}, 1)
+    moorage.env["MOORAGE_SECRET_PLACE"] = "prod"
+    moorage("kill", "r")
+    assert service.live() == []

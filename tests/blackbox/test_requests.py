@@ -117,3 +117,18 @@ def test_a_field_that_is_nothing_like_ours_is_sent_with_a_warning(moorage, aws):
     aws.job_seconds = 0
     moorage.run("-p", "text=unused")
     assert aws.jobs[0].request["Frobnicate"] == 1
+
+
+@pytest.mark.parametrize(
+    ("driver", "request_"),
+    [
+        ("gcp/bigquery", "{sql: DELETE FROM t, dryRun: true}"),
+        ("gcp/dataflow", "{gcsPath: 'gs://t', parameters: {a: b}}"),
+        ("kubernetes", "{image: i, metadata: {namespace: prod}}"),
+        ("postgres", "{sql: SELECT 1, autocommit: true}"),
+        ("http", "{url: 'http://127.0.0.1:1', submit: {json: {}}}"),
+    ],
+)
+def test_a_field_that_would_be_dropped_is_an_error(moorage, driver, request_):
+    moorage.flow(f"tasks: {{a: {{uses: {driver}, with: {request_}}}}}")
+    assert "error: unknown field" in moorage("check", "flow.yaml", exits=2)

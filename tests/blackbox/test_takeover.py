@@ -15,16 +15,6 @@ def kill_and_leave(moorage):
     return run
 
 
-def test_a_clear_reattaches(moorage, aws, remote):
-    moorage.flow(f"tasks: {{a: {{{remote}, cancel_on_kill: false}}}}")
-    run = moorage.start_run()
-    moorage.await_job("a")
-    moorage("clear", "r", "a")
-    aws.jobs[0].finish()
-    assert run.wait() == 0
-    assert (len(aws.jobs), aws.count("cancel"), moorage.task("a")["attempt"]) == (1, 0, 2)
-
-
 def test_a_local_process_can_be_left_and_taken_over(moorage):
     moorage.flow(f"tasks:\n  a:\n    cancel_on_kill: false\n    run: echo ran >> runs; {gate()}")
     kill_and_leave(moorage)

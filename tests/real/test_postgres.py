@@ -586,3 +586,23 @@ def test_sweep_ends_a_forgotten_statement_and_nobody_elses(moorage, server, gate
     moorage("sweep", "--cancel", *(job["id"] for job in found))
     assert (has_backend(server, backend), effects(server), swept(moorage)) == (False, [], [])
     assert server.value("SELECT NOT pg_try_advisory_lock(1)") == "t"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [f"BEGIN; {INSERT}; COMMIT; SELECT 1 / 0", f"DO $$ BEGIN {INSERT}; COMMIT; RAISE 'no'; END $$"],
+)
+def test_what_was_committed_outside_a_transaction_is_not_retried(moorage, server, sql):
+    flow(moorage, sql, RETRY, transaction=False)
+    moorage.start_run()
+    assert "committed by itself" in await_unknown(moorage)
+    assert effects(server) == [1]
+
+
+def test_a_rollback_of_our_transaction_says_nothing_of_what_followed(moorage, server, gate):
+    flow(moorage, f"/* first */ ABORT WORK; BEGIN; {INSERT}; COMMIT; {AWAIT_GATE}", RETRY)
+    moorage.start_run()
+    waiting_backend(server)
+    os.kill(client_of(moorage, server.port), signal.SIGKILL)
+    assert "committed by itself" in await_unknown(moorage)
+    assert effects(server) == [1]

@@ -201,7 +201,7 @@ class Athena final : public AwsService {
 
 std::string console(const json::value& target, const json::value& /*request*/,
                     const core::Job& job) {
-  return console_page(target, "athena", "/query-editor/history/" + net::url_encode(job.handle));
+  return console_page(target, "athena", "/query-editor/history/" + url_encode(job.handle));
 }
 
 }  // namespace

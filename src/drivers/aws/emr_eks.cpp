@@ -56,7 +56,7 @@ flow::Usage usage() {
 
 std::string runs_path(const json::value& request) {
   return fmt::format("/virtualclusters/{}/jobruns",
-                     net::url_encode(text_member(request, "virtualClusterId")));
+                     url_encode(text_member(request, "virtualClusterId")));
 }
 
 std::string logs_of(const std::string& id, const json::value& run) {
@@ -95,15 +95,14 @@ class EmrEks final : public AwsService {
   }
 
   Answer poll(const Call& call, const json::value& request) override {
-    const Reply reply = get(runs_path(request) + "/" + net::url_encode(call.handle));
+    const Reply reply = get(runs_path(request) + "/" + url_encode(call.handle));
     const json::value& run = member(reply.body, "jobRun");
     return text_member(run, "state").empty() ? reply.absent_or_failure()
                                              : Answer::seen(read_run(call.handle, run));
   }
 
   Answer cancel(const Call& call, const json::value& request) override {
-    return send(
-               {.method = "DELETE", .url = runs_path(request) + "/" + net::url_encode(call.handle)})
+    return send({.method = "DELETE", .url = runs_path(request) + "/" + url_encode(call.handle)})
         .receipt();
   }
 
@@ -128,7 +127,7 @@ class EmrEks final : public AwsService {
 std::string console(const json::value& target, const json::value& request,
                     const core::Job& /*job*/) {
   return console_page(target, "emr",
-                      "/eks/clusters/" + net::url_encode(text_member(request, "virtualClusterId")));
+                      "/eks/clusters/" + url_encode(text_member(request, "virtualClusterId")));
 }
 
 }  // namespace

@@ -56,11 +56,11 @@ flow::Usage usage() {
 }
 
 std::string application_path(const json::value& request) {
-  return "/applications/" + net::url_encode(text_member(request, "applicationId"));
+  return "/applications/" + url_encode(text_member(request, "applicationId"));
 }
 
 std::string job_path(const Call& call, const json::value& request) {
-  return fmt::format("{}/jobruns/{}", application_path(request), net::url_encode(call.handle));
+  return fmt::format("{}/jobruns/{}", application_path(request), url_encode(call.handle));
 }
 
 /// The service enforces its timeout by cancelling, which is not somebody meaning to stop the job.

@@ -110,7 +110,7 @@ class EmrStep final : public AwsService {
 std::string console(const json::value& target, const json::value& request,
                     const core::Job& /*job*/) {
   return console_page(target, "emr",
-                      "/clusterDetails/" + net::url_encode(text_member(request, "JobFlowId")));
+                      "/clusterDetails/" + url_encode(text_member(request, "JobFlowId")));
 }
 
 }  // namespace

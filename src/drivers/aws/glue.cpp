@@ -111,7 +111,16 @@ class Glue final : public AwsService {
     });
     // A retry need not show the arguments that it was given.
     for (Listed& listed : page.items) {
-      listed.key = first_of({listed.key, keys[listed.sighting.remote_id]});
+      const std::string& first = listed.sighting.remote_id;
+      if (query.live_only && listed.key.empty() && !is_final(listed.sighting.state) &&
+          !keys.contains(first)) {
+        wait_turn(core::Verb::poll);
+        keys[first] = key_of(member(
+            invoke("GetJobRun", {{"JobName", member(query.place, "JobName")}, {"RunId", first}})
+                .body,
+            "JobRun"));
+      }
+      listed.key = listed.key.empty() && keys.contains(first) ? keys[first] : listed.key;
     }
     return page;
   }
@@ -186,10 +195,9 @@ class Glue final : public AwsService {
 };
 
 std::string console(const json::value& target, const json::value& request, const core::Job& job) {
-  return console_page(
-      target, "gluestudio",
-      fmt::format("/job/{}/run/{}", net::url_encode(text_member(request, "JobName")),
-                  net::url_encode(job.handle)));
+  return console_page(target, "gluestudio",
+                      fmt::format("/job/{}/run/{}", url_encode(text_member(request, "JobName")),
+                                  url_encode(job.handle)));
 }
 
 }  // namespace

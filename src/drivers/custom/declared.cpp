@@ -1,7 +1,5 @@
 #include "drivers/custom/declared.hpp"
 
-#include "net/url.hpp"
-
 namespace moorage::drivers::custom {
 
 flow::Fields common_fields() { return fields("guard token_life retention console"); }
@@ -55,7 +53,7 @@ bool mentions(const json::value& value, std::string_view name) {
 
 std::string console(const json::value& /*target*/, const json::value& request,
                     const core::Job& job) {
-  return text_at(filled(member(request, "console"), job.key, net::url_encode(job.handle)), "");
+  return text_at(filled(member(request, "console"), job.key, url_encode(job.handle)), "");
 }
 
 }  // namespace moorage::drivers::custom

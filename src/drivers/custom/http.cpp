@@ -16,19 +16,34 @@ flow::Usage usage() {
       fields("method") + fields("path", address) + text_maps("query headers") + unchecked("body");
   const Shape names = Shape::list(Shape::text());
   return {
-      .request = Shape::object(
+      .request = Shape::closed(
           common_fields() + fields("url", address) + text_maps("headers") +
-          required("submit", Shape::object(call + fields("id") + text_maps("outputs"))) +
-          fields("find", Shape::object(call + fields("items key id next_page page_parameter"))) +
+          required("submit", Shape::closed(call + fields("id") + text_maps("outputs"))) +
+          fields("find", Shape::closed(call + fields("items key id next_page page_parameter"))) +
           fields("poll",
-                 Shape::object(call + required("state") + required("succeeded failed", names) +
+                 Shape::closed(call + required("state") + required("succeeded failed", names) +
                                fields("cancelled", names) + fields("detail logs") +
                                text_maps("outputs usage"))) +
-          fields("cancel", Shape::object(call))),
+          fields("cancel", Shape::closed(call))),
       .sees_job = true};
 }
 
-Result<> check_pointers(const json::value& verb) {
+// A cancel that cannot be sent must not be found out only at the kill.
+Result<> check_verb(const json::value& verb) {
+  if (const std::string method = text_member(verb, "method");
+      !is_among(upper_case(first_of({method, "GET"})), "GET POST PUT PATCH DELETE")) {
+    return fail("`{}` is not a method that moorage sends", one_line(method));
+  }
+  if (text_member(verb, "path").contains(' ')) {
+    return fail("a `path` cannot hold a space; write %20");
+  }
+  for (const auto& header : object_at(verb, "/headers")) {
+    if (const auto line =
+            net::header_line(header.key(), plain_text(filled(header.value(), "key", "id")));
+        !line) {
+      return std::unexpected(line.error());
+    }
+  }
   json::object pointers = object_at(verb, "/outputs");
   pointers.insert(object_at(verb, "/usage").begin(), object_at(verb, "/usage").end());
   for (const char* name : {"id", "items", "key", "next_page", "state", "detail", "logs"}) {
@@ -37,7 +52,9 @@ Result<> check_pointers(const json::value& verb) {
   for (const auto& entry : pointers) {
     if (const std::string pointer = plain_text(entry.value());
         !pointer.empty() && !pointer.starts_with('/')) {
-      return fail("`{}` is a JSON Pointer, so write `/{}`", entry.key(), one_line(pointer));
+      std::string likely = pointer.substr(pointer.starts_with("$.") ? 2 : 0);
+      std::ranges::replace(likely, '.', '/');
+      return fail("`{}` is a JSON Pointer, so write `/{}`", entry.key(), one_line(likely));
     }
   }
   return {};
@@ -78,7 +95,7 @@ Result<json::object> locate(const Connection& connection, const core::Errand& er
     checked = fail("the guard `{}` needs a `find`", guard);
   }
   for (const char* verb : verbs) {
-    checked = checked ? check_pointers(member(request, verb)) : checked;
+    checked = checked ? check_verb(member(request, verb)) : checked;
   }
   // A `url` stays in the request, as it may hold a secret.
   const std::string url = text_member(request, "url");
@@ -91,6 +108,9 @@ Result<json::object> locate(const Connection& connection, const core::Errand& er
     return std::unexpected(checked ? endpoint.error() : checked.error());
   }
   (*target)["endpoint"] = url.empty() ? *endpoint : "";
+  // So that a host that hangs holds up no calls to another.
+  const std::string_view rest = std::string_view(url).substr(std::min(url.find("//"), url.size()));
+  (*target)["host"] = url.contains('\0') ? "" : rest.substr(0, rest.find_first_of("/?", 2));
   return target;
 }
 
@@ -145,21 +165,28 @@ class Http final : public WebRemote {
           member(verb, "key").is_null() || pointed(item, verb, "key").contains(call.key);
       return Listed{is_ours ? call.key : "", {id, one_line(id)}};
     };
-    if (member(verb, "items").is_null()) {
-      return reply.body.is_object() && !reply.body.get_object().empty()
-                 ? found_in({.items = {read(reply.body)}}, call.key)
-                 : reply.absent_or_failure();
-    }
+    const bool is_list = !member(verb, "items").is_null();
     const std::string items = text_member(verb, "items");
     const std::string next = text_member(verb, "next_page");
-    // If no item has anything there, the pointer is more likely wrong than the job absent.
-    if (const json::array& all = array_at(reply.body, items);
+    if (!is_list && (!reply.body.is_object() || reply.body.get_object().empty())) {
+      return reply.absent_or_failure();
+    }
+    Answer answer = found_in(is_list ? reply.page<Listed>({items, next}, read)
+                                     : Page<Listed>{.items = {read(reply.body)}},
+                             call.key);
+    // An empty search starts the job again, so it must not come of a pointer that is wrong.
+    const json::array& all = array_at(reply.body, items);
+    const bool points_nowhere =
         !all.empty() && std::ranges::all_of(all, [&](const json::value& item) {
           return value_at(item, text_member(verb, "key")).is_null();
-        })) {
-      return Answer::refused(fmt::format("no item of the list has `{}`", text_member(verb, "key")));
+        });
+    if (answer.kind == Answer::Kind::absent &&
+        (!is_list || points_nowhere || json::serialize(all).contains(call.key))) {
+      return Answer::refused(fmt::format(
+          "`find` does not fit the reply, as its `key`, {}, does not lead to the job's: `{}`",
+          text_member(verb, "key"), reply.text));
     }
-    return found_in(reply.page<Listed>({items, next}, read), call.key);
+    return answer;
   }
 
   Answer poll(const Call& call, const json::value& request) override {
@@ -204,20 +231,23 @@ class Http final : public WebRemote {
              Time deadline = {}) {
     const json::value verb = filled(member(request, name), call.key, call.handle);
     const auto address = [&](const json::value& part) {
-      return text_at(filled(part, call.key, net::url_encode(call.handle)), "");
+      return text_at(filled(part, call.key, url_encode(call.handle)), "");
     };
     std::string url = address(member(request, "url"));
     const std::string path = address(member(member(request, name), "path"));
     url.resize(url.size() - (url.ends_with('/') && !path.empty() ? 1 : 0));
     url += path.empty() || path.starts_with('/') || path.starts_with('?') ? path : "/" + path;
-    net::Parameters query{{text_member(verb, "page_parameter"), name == "find" ? call.page : ""}};
+    net::Parameters query;
+    if (name == "find" && !call.page.empty()) {
+      query.emplace_back(text_member(verb, "page_parameter"), call.page);
+    }
     for (const auto& entry : object_at(verb, "/query")) {
       query.emplace_back(entry.key(), plain_text(entry.value()));
     }
     net::HttpRequest sent{
         .method = upper_case(first_of(
             {text_member(verb, "method"), is_among(name, "submit cancel") ? "POST" : "GET"})),
-        .url = net::with_query(url, std::move(query)),
+        .url = net::with_query(url, std::move(query), true),
         .deadline = deadline};
     std::map<std::string, std::string> headers{{"accept", "application/json"},
                                                {"content-type", "application/json"}};
@@ -238,10 +268,7 @@ class Http final : public WebRemote {
       }
       sent.headers.push_back(*line);
     }
-    if (!is_among(sent.method, "GET POST PUT PATCH DELETE")) {
-      return {.trouble = Answer::refused(
-                  fmt::format("`{}` is not a method that moorage sends", sent.method))};
-    }
+
     return send(std::move(sent));
   }
 };

@@ -12,7 +12,7 @@ namespace {
 using core::Verb;
 
 flow::Usage usage() {
-  return {.request = Shape::object(common_fields() + required("command", Shape::arguments()) +
+  return {.request = Shape::closed(common_fields() + required("command", Shape::arguments()) +
                                    unchecked("request")),
           .sees_job = true};
 }
@@ -58,7 +58,8 @@ Printed read_answer(Verb verb, const std::string& output, const std::string& com
   json::value answer = parse_json(output).value_or(json::value());
   const std::string error = text_at(answer, "/error");
   const std::string message = first_of({text_at(answer, "/message"), error});
-  if (error.empty() && is_whole(verb, answer)) {
+  const bool is_reason = verb == Verb::poll && !is_among(error, "refused try_later not_found");
+  if ((error.empty() || is_reason) && is_whole(verb, answer)) {
     return answer;
   }
   if (error == "refused" || error == "try_later") {
@@ -101,7 +102,8 @@ class Plugin final : public Remote {
       return printed.error();
     }
     Sighting sighting = states.sight(call.handle, text_member(*printed, "state"));
-    sighting.detail = first_of({text_at(*printed, "/detail"), sighting.detail});
+    sighting.detail =
+        first_of({text_at(*printed, "/detail"), text_at(*printed, "/error"), sighting.detail});
     sighting.logs = text_at(*printed, "/logs");
     sighting.outputs = values_in(object_at(*printed, "/outputs"));
     sighting.usage = values_in(object_at(*printed, "/usage"));

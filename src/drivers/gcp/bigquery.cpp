@@ -174,7 +174,7 @@ class BigQuery final : public GcpService {
   [[nodiscard]] std::string project_path(const Place& place) const {
     return fmt::format("{}/bigquery/v2/projects/{}",
                        unless_endpoint("https://bigquery.googleapis.com"),
-                       net::url_encode(place.project));
+                       url_encode(place.project));
   }
 
   Reply get_job(const Call& call, const Place& place) {
@@ -234,14 +234,14 @@ Result<json::object> locate_api(const Connection& connection, const core::Errand
 std::string console(const json::value& target, const json::value& request, const core::Job& job) {
   const Place place(target, request);
   return console_page("bigquery", {{"project", place.project}}) +
-         fmt::format("&ws=!1m5!1m4!1m3!1s{}!2s{}!3s{}", net::url_encode(place.project), job.key,
-                     net::url_encode(location_of(job.handle, place)));
+         fmt::format("&ws=!1m5!1m4!1m3!1s{}!2s{}!3s{}", url_encode(place.project), job.key,
+                     url_encode(location_of(job.handle, place)));
 }
 
 }  // namespace
 
 const Driver bigquery{
-    "gcp/bigquery", &vendor, bigquery_usage, locate_api, open_remote<BigQuery, bigquery>,
-    "projectId",    console};
+    "gcp/bigquery",       &vendor, bigquery_usage, locate_api, open_remote<BigQuery, bigquery>,
+    "projectId location", console};
 
 }  // namespace moorage::drivers::gcp

@@ -149,7 +149,7 @@ Result<json::object> short_query(const json::value& request) {
 flow::Usage bigquery_usage() {
   const Shape sql =
       Shape::sql(R"(for a value, write @{name} and add `parameters: {{{name}: "{expression}"}}`)");
-  return {Shape::object(
+  return {Shape::closed(
       fields("projectId location") + fields("sql", sql) + unchecked("parameters") +
           fields("configuration", configuration_shape()) + set_by_moorage("jobReference"),
       {{"sql", "configuration"}})};

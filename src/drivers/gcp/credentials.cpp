@@ -202,9 +202,9 @@ class Chain {
                {"scope", scope},
                {"subject_token", *subject},
                {"subject_token_type", text_member(account, "subject_token_type")},
-               {"options", names_project ? net::url_encode(json::serialize(
-                                               json::object{{"userProject", project}}))
-                                         : ""}},
+               {"options", names_project
+                               ? url_encode(json::serialize(json::object{{"userProject", project}}))
+                               : ""}},
               *subject),
         text_member(account, "audience"));
   }

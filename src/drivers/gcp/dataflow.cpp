@@ -44,7 +44,7 @@ flow::Usage usage() {
                             fields("autoscalingAlgorithm flexrsGoal launcherMachineType "
                                    "saveHeapDumpsToGcsPath sdkContainerImage stagingLocation"))),
       {{"containerSpecGcsPath", "containerSpec"}});
-  return {Shape::object(fields("projectId location gcsPath") + fields("launchParameters", classic) +
+  return {Shape::closed(fields("projectId location gcsPath") + fields("launchParameters", classic) +
                             fields("launchParameter", flex) + flags("drain") +
                             fields("drain_minutes", Shape::of(flow::ValueType::number)),
                         {{"gcsPath", "launchParameter"}})};
@@ -70,8 +70,8 @@ Sighting read_job(const json::value& job, std::string_view location) {
 }
 
 std::pair<std::string, std::string> location_and_id(const std::string& handle) {
-  return {net::url_encode(handle.substr(0, handle.find('/'))),
-          net::url_encode(handle.substr(handle.find('/') + 1))};
+  return {url_encode(handle.substr(0, handle.find('/'))),
+          url_encode(handle.substr(handle.find('/') + 1))};
 }
 
 class Dataflow final : public GcpService {
@@ -139,7 +139,9 @@ class Dataflow final : public GcpService {
 
   Answer cancel(const Call& call, const json::value& request) override {
     const std::string path = job_path(call, request);
-    const char* wanted = "JOB_STATE_CANCELLED";
+    const auto ask_for = [&](const char* state) {
+      return send_json("PUT", path, json::object{{"requestedState", state}}).receipt();
+    };
     if (member(request, "drain") == true) {
       const Reply reply = get(path);
       const std::string state = text_at(reply.body, "/currentState");
@@ -153,11 +155,14 @@ class Dataflow final : public GcpService {
               patience) {
         return {.kind = Answer::Kind::received};
       }
-      wanted = state == "JOB_STATE_RUNNING" && text_at(reply.body, "/type") == "JOB_TYPE_STREAMING"
-                   ? "JOB_STATE_DRAINED"
-                   : wanted;
+      if (state == "JOB_STATE_RUNNING" && text_at(reply.body, "/type") == "JOB_TYPE_STREAMING") {
+        // One that will not drain must stop all the same.
+        if (Answer answer = ask_for("JOB_STATE_DRAINED"); answer.kind != Answer::Kind::refused) {
+          return answer;
+        }
+      }
     }
-    return send_json("PUT", path, json::object{{"requestedState", wanted}}).receipt();
+    return ask_for("JOB_STATE_CANCELLED");
   }
 
   Page<Listed> list(const Query& query) override {
@@ -167,7 +172,7 @@ class Dataflow final : public GcpService {
  private:
   [[nodiscard]] std::string project_path(const Place& place) const {
     return fmt::format("{}/v1b3/projects/{}", unless_endpoint("https://dataflow.googleapis.com"),
-                       net::url_encode(place.project));
+                       url_encode(place.project));
   }
 
   [[nodiscard]] std::string job_path(const Call& call, const json::value& request) const {
@@ -179,7 +184,7 @@ class Dataflow final : public GcpService {
     const Reply reply =
         get(project_path(place) + (place.location.empty()
                                        ? "/jobs:aggregated"
-                                       : "/locations/" + net::url_encode(place.location) + "/jobs"),
+                                       : "/locations/" + url_encode(place.location) + "/jobs"),
             std::move(filter));
     return whole(reply.page<Listed>({"/jobs", "/nextPageToken", "nextPageToken failedLocation"},
                                     [&](const json::value& job) {

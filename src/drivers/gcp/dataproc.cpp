@@ -99,8 +99,8 @@ class Dataproc final : public DataprocService {
 
  private:
   [[nodiscard]] std::string jobs(const Place& place) const {
-    return fmt::format("{}/projects/{}/regions/{}/jobs", root(place),
-                       net::url_encode(place.project), place.location);
+    return fmt::format("{}/projects/{}/regions/{}/jobs", root(place), url_encode(place.project),
+                       url_encode(place.location));
   }
 };
 

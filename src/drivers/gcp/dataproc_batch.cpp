@@ -32,7 +32,7 @@ flow::Usage usage() {
                                                     unchecked("peripheralsConfig"))) +
           text_maps("labels"),
       {{"pysparkBatch", "sparkBatch", "sparkRBatch", "sparkSqlBatch"}});
-  return {Shape::object(fields("projectId region") + required("batch", batch) +
+  return {Shape::closed(fields("projectId region") + required("batch", batch) +
                         set_by_moorage("batchId requestId"))};
 }
 
@@ -43,7 +43,7 @@ Sighting read_batch(const std::string& id, const json::value& batch) {
       first_of({text_at(batch, "/stateMessage"),
                 history.empty() ? "" : text_at(history.back(), "/stateMessage")});
   Sighting sighting = states.sight(id, text_at(batch, "/state"), reason);
-  if (sighting.state == JobState::cancelled && lower_case(reason).contains("ttl")) {
+  if (sighting.state == JobState::cancelled && is_among("ttl", lower_case(reason))) {
     sighting.state = JobState::failed;
   }
   copy_values(sighting.usage, value_at(batch, "/runtimeInfo/approximateUsage"),
@@ -90,7 +90,7 @@ class DataprocBatch final : public DataprocService {
     }
     std::string url = root(where);
     for (const auto segment : split(operation, '/')) {
-      url += "/" + net::url_encode(segment);
+      url += "/" + url_encode(segment);
     }
     return send({.method = "POST", .url = url + ":cancel"}).receipt();
   }
@@ -112,14 +112,14 @@ class DataprocBatch final : public DataprocService {
  private:
   [[nodiscard]] std::string batches(const Place& place) const {
     return fmt::format("{}/projects/{}/locations/{}/batches", root(place),
-                       net::url_encode(place.project), place.location);
+                       url_encode(place.project), url_encode(place.location));
   }
 };
 
 std::string console(const json::value& target, const json::value& request, const core::Job& job) {
   const Place place(target, request);
   return console_page(
-      fmt::format("dataproc/batches/{}/{}/monitoring", net::url_encode(place.location), job.key),
+      fmt::format("dataproc/batches/{}/{}/monitoring", url_encode(place.location), job.key),
       {{"project", place.project}});
 }
 

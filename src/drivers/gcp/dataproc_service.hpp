@@ -26,8 +26,9 @@ class DataprocService : public GcpService {
  protected:
   /// Each region has a host of its own.
   [[nodiscard]] std::string root(const Place& place) const {
-    return unless_endpoint(fmt::format("https://{}dataproc.googleapis.com",
-                                       place.location == "global" ? "" : place.location + "-")) +
+    return unless_endpoint(fmt::format(
+               "https://{}dataproc.googleapis.com",
+               place.location == "global" || !place.is_well_formed() ? "" : place.location + "-")) +
            "/v1";
   }
 

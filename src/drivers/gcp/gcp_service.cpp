@@ -41,6 +41,10 @@ Place::Place(const json::value& target, const json::value& request)
       location(first_of({text_member(request, "location"), text_member(request, "region"),
                          text_member(target, "region")})) {}
 
+bool Place::is_well_formed() const {
+  return std::ranges::all_of(location, [](char c) { return is_ascii_alnum(c) || c == '-'; });
+}
+
 Result<json::object> locate(std::string_view api, const Connection& connection) {
   json::object target;
   const auto keep = [&](const char* name, const std::string& value) {
@@ -90,8 +94,7 @@ std::optional<Answer> GcpService::lack_of(const Place& place, std::string_view f
     return Answer::refused(
         fmt::format("no region: give `{}`, or `region` in the connection", field));
   }
-  // It may become part of a host's name.
-  if (!std::ranges::all_of(place.location, [](char c) { return is_ascii_alnum(c) || c == '-'; })) {
+  if (!place.is_well_formed()) {
     return Answer::refused(
         fmt::format("`{}` is not a Google Cloud location", one_line(place.location)));
   }

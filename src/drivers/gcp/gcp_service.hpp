@@ -15,6 +15,8 @@ struct Place {
   std::string location;
 
   Place(const json::value& target, const json::value& request);
+  /// Only then may the location be part of a host's name.
+  [[nodiscard]] bool is_well_formed() const;
 };
 
 /// What the Google drivers share: credentials, places, and the form of errors.

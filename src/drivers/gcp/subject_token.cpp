@@ -126,7 +126,7 @@ Result<std::string> from_aws(net::Io& io, const json::value& account) {
   if (net::host_of(url).empty()) {
     return fail("its `regional_cred_verification_url` is not a URL");
   }
-  return net::url_encode(json::serialize(
+  return url_encode(json::serialize(
       signed_identity_request(*keys, url, region, text_member(account, "audience"))));
 }
 

@@ -98,7 +98,8 @@ class Kubernetes final : public WebRemote {
     return Answer::seen(std::move(sighting));
   }
 
-  // Suspending deletes the pods and keeps the name taken.
+  // Suspending deletes the pods and keeps the name taken. With no parallelism, resuming it starts
+  // none.
   Answer cancel(const Call& call, const json::value& request) override {
     if (call.handle.empty()) {
       const Reply reply = create(request, tombstone_manifest(call), {});
@@ -113,7 +114,7 @@ class Kubernetes final : public WebRemote {
     const Reply reply = patch(
         call, request,
         {{"metadata", json::object{{"annotations", json::object{{stopped_annotation, "true"}}}}},
-         {"spec", json::object{{"suspend", true}}}});
+         {"spec", json::object{{"suspend", true}, {"parallelism", 0}}}});
     if (!reply.is_absent) {
       return reply.receipt();
     }
@@ -181,7 +182,7 @@ class Kubernetes final : public WebRemote {
   [[nodiscard]] std::string in_namespace(std::string_view api, const json::value& request) const {
     return fmt::format(
         "{}/namespaces/{}", api,
-        net::url_encode(first_of({text_member(request, "namespace"), default_namespace_})));
+        url_encode(first_of({text_member(request, "namespace"), default_namespace_})));
   }
   [[nodiscard]] std::string job_path(const Call& call, const json::value& request) const {
     return fmt::format("{}/jobs/{}", in_namespace("/apis/batch/v1", request), call.key);
@@ -246,7 +247,7 @@ class Kubernetes final : public WebRemote {
       PodLog log({node().home, call.run_folder, call.key}, secrets, name);
       wait_turn_for_results();
       const std::string url = net::with_query(
-          fmt::format("{}/pods/{}/log", in_namespace("/api/v1", request), net::url_encode(name)),
+          fmt::format("{}/pods/{}/log", in_namespace("/api/v1", request), url_encode(name)),
           {{"container", text_at(pod, "/spec/containers/0/name")},
            {"timestamps", "true"},
            {"sinceTime", log.since()},

@@ -12,9 +12,12 @@ Shape resources_shape() {
 }
 
 Shape spec_shape() {
-  const Shape variable = Shape::object(required("name") + fields("value") + unchecked("valueFrom"));
+  // The kubelet expands `$(NAME)` in these, and here they are the author's to use.
+  const Shape expanded = Shape::code("give it in the `env`, `command` or `args` beside `spec`");
+  const Shape variable =
+      Shape::object(required("name") + fields("value", expanded) + unchecked("valueFrom"));
   const Shape container = Shape::object(
-      fields("command args", Shape::arguments()) +
+      fields("command args", Shape::list(expanded)) +
       fields("name image imagePullPolicy workingDir restartPolicy terminationMessagePath "
              "terminationMessagePolicy") +
       fields("env", Shape::list(variable)) + fields("resources", resources_shape()) +
@@ -97,7 +100,7 @@ void fill_container(json::object& container, const Call& call, const json::value
   for (const json::value& given : array_at(request, "/env")) {
     json::object variable = object_at(given, "");
     if (variable.contains("value")) {
-      variable["value"] = text_at(given, "/value");
+      variable["value"] = literal(member(given, "value"));
     }
     set_variable(variables, std::move(variable));
   }
@@ -124,7 +127,7 @@ json::object manifest(const Call& call, json::object labels, json::object spec) 
 
 flow::Usage usage() {
   Shape request =
-      Shape::object(fields("namespace image") + fields("command args", Shape::arguments()) +
+      Shape::closed(fields("namespace image") + fields("command args", Shape::arguments()) +
                     unchecked("env") + fields("resources", resources_shape()) +
                     fields("spec", spec_shape()) + text_maps("labels annotations"));
   request.any_of = {{"image", "spec"}};

@@ -4,12 +4,11 @@
 
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "net/url.hpp"
 
 namespace moorage::drivers::kubernetes {
 
 PodLog::PodLog(process::JobFiles files, Secrets secrets, std::string_view pod)
-    : files_(std::move(files)), secrets_(std::move(secrets)), pod_(net::url_encode(pod)) {
+    : files_(std::move(files)), secrets_(std::move(secrets)), pod_(url_encode(pod)) {
   const std::string cursor = read_text(cursor_file()).value_or("");
   const Words parts = split(cursor, ' ');
   lines_ = parse_number<std::size_t>(parts.front()).value_or(0);

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <unistd.h>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "base/json.hpp"
 #include "base/system.hpp"
@@ -35,6 +36,12 @@ Result<Session> connect(const json::value& order, const std::string& name) {
   return Session::open(std::move(settings));
 }
 
+/// The same on a standby, and on no other server. Empty if we may not know.
+std::string identity_of(Session& session) {
+  const auto row = session.ask("SELECT system_identifier FROM pg_control_system()");
+  return row && !row->empty() ? row->front() : "";
+}
+
 // ---- Running the statement
 
 /// As a task would, so that the shim masks them.
@@ -56,13 +63,28 @@ void write_outputs(const std::vector<std::pair<std::string, std::string>>& outpu
   std::ignore = write_file(setting("MOORAGE_OUTPUT"), text);
 }
 
+/// With no regard for quotes or comments: a word that is mistaken for a statement costs only a
+/// doubt.
+std::string words_of(const std::string& sql) {
+  std::string words = " ";
+  for (const char c : lower_case(sql)) {
+    const bool is_part = is_ascii_alnum(c) || c == '_' || c == '$' || c == '\'';
+    words.append(is_part || words.back() != ' ' ? 1 : 0, is_part ? c : ' ');
+  }
+  return words + " ";
+}
+
 /// What followed such a statement could commit, while our transaction read as rolled back.
-bool may_roll_back(std::string sql) {
-  std::ranges::replace(sql, '\n', ';');
-  return std::ranges::any_of(split(sql, ';'), [](std::string_view piece) {
-    const std::string start = lower_case(trim(piece).substr(0, 16));
-    return start == "abort" || (start.starts_with("rollback") && !start.starts_with("rollback to"));
-  });
+bool may_roll_back(const std::string& sql) {
+  const std::string words = boost::replace_all_copy(words_of(sql), " rollback to ", " ");
+  return words.contains(" rollback ") || words.contains(" abort ");
+}
+
+/// Outside a transaction these can commit, and say nothing of it.
+bool may_commit_unseen(const std::string& sql) {
+  const std::string words = words_of(sql);
+  return std::ranges::any_of(Words{" call ", " do $", " do '", " do language "},
+                             [&](auto start) { return words.contains(start); });
 }
 
 class Statement {
@@ -81,7 +103,13 @@ class Statement {
     Result<> done = begin();
     done = done ? session_.execute(text_member(request_, "sql"), parameters, progress_) : done;
     if (!done) {
+      done.error().message += progress_.error_code == "25001" && is_transaction_
+                                  ? "; give the task `transaction: false`"
+                                  : "";
       return done;
+    }
+    if (!is_transaction_ && session_.is_in_transaction()) {
+      return fail("the SQL began a transaction and did not commit it");
     }
     progress_.row.emplace(progress_.row.begin(), "rows_affected",
                           first_of({progress_.rows_affected, "0"}));
@@ -98,11 +126,12 @@ class Statement {
   /// After `run` has failed.
   ClientExit give_up(const Error& error) {
     // Running it again would repeat the part that stands.
-    if (is_transaction_ && progress_.has_committed) {
+    if (progress_.has_committed ||
+        (!is_transaction_ && may_commit_unseen(text_member(request_, "sql")))) {
       std::ignore = mark("adrift");
       return ClientExit::cut_off;
     }
-    if (!session_.ask("ROLLBACK")) {
+    if (!session_.ask(session_.is_in_transaction() ? "ROLLBACK" : "SELECT 1")) {
       return ClientExit::cut_off;
     }
     return progress_.error_code == "57014" && error.message.contains("user request")
@@ -112,6 +141,7 @@ class Statement {
 
  private:
   Result<> begin() {
+    const std::string server = identity_of(session_);
     std::string sql = is_transaction_ ? "BEGIN" : "";
     if (const std::string isolation = text_member(request_, "isolation"); !isolation.empty()) {
       sql += fmt::format("; SET {} ISOLATION LEVEL {}",
@@ -131,11 +161,8 @@ class Statement {
     if (!row || row->size() != 4) {
       return row ? fail("the server does not show our own backend") : std::unexpected(row.error());
     }
-    note_ = {{"pid", row->at(0)},
-             {"backend_start", row->at(1)},
-             {"era", row->at(2)},
-             {"xid", row->at(3)},
-             {"is_transaction", is_transaction_}};
+    note_ = {{"server", server},  {"pid", row->at(0)}, {"backend_start", row->at(1)},
+             {"era", row->at(2)}, {"xid", row->at(3)}, {"is_transaction", is_transaction_}};
     return mark(may_roll_back(text_member(request_, "sql")) ? "adrift" : "sent");
   }
 
@@ -234,6 +261,9 @@ Result<json::object> fate_of_transaction(Session& session, const json::value& no
 
 Result<json::object> inquire(Session& session, const json::value& order) {
   const json::value& note = member(order, "note");
+  if (!note.is_null() && identity_of(session) != text_at(note, "/server")) {
+    return verdict(Fate::unknown, "the server that answers is not the one that it was sent to");
+  }
   const auto is_gone = end_backend(session, text_member(order, "key"), note);
   if (!is_gone || !*is_gone) {
     return is_gone ? Result<json::object>(verdict(Fate::running, "its backend has yet to end"))

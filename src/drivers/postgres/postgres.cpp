@@ -30,7 +30,7 @@ constexpr std::array<std::string_view, 3> isolation_levels{"read committed", "re
 
 flow::Usage usage() {
   const Shape sql = Shape::sql(R"(for a value, write $1 and add `parameters: ["{expression}"]`)");
-  return {.request = Shape::object(required("sql", sql) + unchecked("parameters") +
+  return {.request = Shape::closed(required("sql", sql) + unchecked("parameters") +
                                    fields("isolation") + flags("transaction")),
           .is_process = true};
 }
@@ -98,9 +98,19 @@ class Postgres final : public Service {
       const auto& rate = link.connection.rate_limits[verb];
       limits_[verb] = rate ? net::RateLimit(*rate, *rate) : net::RateLimit();
     }
-    for (const auto& [name, value] :
-         parse_settings(link.connection["endpoint"]).value_or(Settings{})) {
-      if (is_among(name, secret_settings)) {
+    // A password is for the server that the connection names today, which an old job's may not be.
+    const Settings today = parse_settings(link.connection["endpoint"]).value_or(Settings{});
+    const bool is_same_server = std::ranges::all_of(today, [&](const auto& entry) {
+      return !is_among(entry.first, "host hostaddr port service") ||
+             text_member(settings_, entry.first) == entry.second;
+    });
+    if (!usual_settings().contains("connect_timeout")) {
+      settings_.emplace(
+          "connect_timeout",
+          std::to_string(std::chrono::ceil<std::chrono::seconds>(terms_.request_timeout).count()));
+    }
+    for (const auto& [name, value] : today) {
+      if (is_same_server && is_among(name, secret_settings)) {
         settings_[name] = value;
       }
     }
@@ -262,7 +272,7 @@ class Postgres final : public Service {
     auto reply = read_object(
         net::run_program(node_.io, {.arguments = {own_program, std::string(client_command)},
                                     .input = json::serialize(order),
-                                    .deadline = current_time() + terms_.request_timeout + 2s}),
+                                    .deadline = current_time() + terms_.request_timeout + 5s}),
         "the client's answer");
     return reply && !member(*reply, "error").is_null()
                ? fail("{}", one_line(text_member(*reply, "error")))
@@ -283,7 +293,8 @@ constexpr Vendor vendor{
       return !first_of({setting("PGHOST"), setting("PGSERVICE"), setting("PGDATABASE")}).empty();
     },
     [](const std::string& endpoint) {
-      return !endpoint.starts_with("http") && parse_settings(endpoint).has_value();
+      return endpoint.contains("postgres") ? !endpoint.starts_with("http")
+                                           : !endpoint.contains("://") && endpoint.contains('=');
     }};
 constexpr Driver driver{
     "postgres", &vendor, usage, locate,

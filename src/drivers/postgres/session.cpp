@@ -50,8 +50,8 @@ Result<Settings> parse_settings(const std::string& text) {
   PQconninfoOption* options = PQconninfoParse(text.c_str(), nullptr);
   if (options == nullptr) {
     return fail(
-        "the connection's `endpoint` is neither a postgresql:// URL nor settings such as `host=db "
-        "dbname=etl`");
+        "the connection's `endpoint` is neither a postgresql:// URL, with any % or @ in its "
+        "password percent-encoded, nor settings such as `host=db dbname=etl`");
   }
   return adopt(options);
 }
@@ -65,9 +65,7 @@ Result<Session> Session::open(Settings settings) {
   // Without these, a server that vanishes is waited for through two hours.
   settings.try_emplace("keepalives_idle", "30");
   settings.try_emplace("keepalives_interval", "10");
-  if (!usual_settings().contains("connect_timeout")) {
-    settings.try_emplace("connect_timeout", "20");
-  }
+
   // As text, since only there does an empty value mean "none" and not "see the environment".
   std::string text;
   for (const auto& [name, value] : settings) {
